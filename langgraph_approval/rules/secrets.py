@@ -1,0 +1,43 @@
+"""Keeping arguments that are marked secret out of the ledger, events and notifications."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+MASK = "[secret]"
+
+
+def mask(value: Any, names: Collection[str]) -> Any:
+    """A copy in which the value under any of these keys is hidden, at any depth."""
+    if isinstance(value, dict):
+        return {key: MASK if key in names else mask(item, names) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [mask(item, names) for item in value]
+    return value
+
+
+def unmask(edited: Any, original: Any, names: Collection[str]) -> Any:
+    """Put the original secrets back into arguments that someone edited without seeing them."""
+    if isinstance(edited, dict) and isinstance(original, dict):
+        kept = {key: item for key, item in original.items() if key in names}
+        return {key: unmask(item, original.get(key), names) for key, item in edited.items() if key not in names} | kept
+    if isinstance(edited, list) and isinstance(original, list):
+        return [unmask(item, original[i] if i < len(original) else None, names) for i, item in enumerate(edited)]
+    return edited
+
+
+def scrub(text: str, args: Any, names: Collection[str]) -> str:
+    """Hide the secret arguments that a text quotes, as an error message may."""
+    for secret in sorted(_secrets(args, names, hidden=False), key=len, reverse=True) if names else ():
+        text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
+    return text
+
+
+def _secrets(value: Any, names: Collection[str], *, hidden: bool) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _secrets(item, names, hidden=hidden or key in names)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secrets(item, names, hidden=hidden)
+    elif hidden and value not in (None, ""):
+        yield str(value)
