@@ -1,0 +1,1 @@
+"""The durable record: requests, decisions, execution claims and audit events."""

@@ -1,0 +1,1 @@
+"""Alembic migrations, which the ledger runs on itself when it opens."""

@@ -1,0 +1,27 @@
+"""What it takes to resume a request's run as its requester."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Wake(BaseModel):
+    """Kept beside a request, and never shown with it."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    version: Literal[1] = 1
+    key: str
+    """Proves to the gate that the inbox sent the resume, so that the run may act as the requester."""
+    requester: str | None
+    checkpoint_id: str
+    """Where the thread paused. Once the thread is past it, the request was left behind."""
+    assistant_id: str | None
+    configurable: dict[str, Any]
+    context: Any
+    one_at_a_time: bool
+    """Whether its siblings wait without an interrupt, as they do for id-less clients."""
+
+    def answer(self) -> dict[str, str]:
+        """The resume value. It decides nothing: the gate reads the decision from the ledger."""
+        return {"type": "wake", "key": self.key}
