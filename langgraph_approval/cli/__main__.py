@@ -1,0 +1,3 @@
+from langgraph_approval.cli import main
+
+main()

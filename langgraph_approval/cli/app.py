@@ -1,0 +1,11 @@
+"""The command tree."""
+
+import typer
+
+# Tracebacks must not print local variables, which hold arguments and tokens.
+app = typer.Typer(
+    help="Decide requests, read the audit trail, check rule files and manage MCP servers.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)

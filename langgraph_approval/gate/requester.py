@@ -1,0 +1,82 @@
+"""Carrying the requester across a resume by the inbox: who they are, and the context that their run had."""
+
+import dataclasses
+import hmac
+import re
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from langgraph_approval.gate import wire
+from langgraph_approval.gate.case import Case
+from langgraph_approval.gate.journal import Record
+from langgraph_approval.gate.steps import Steps, blocking
+from langgraph_approval.ledger.errors import LedgerError
+from langgraph_approval.ledger.wake import Wake
+
+_CREDENTIAL = re.compile(
+    r"(token|secret|passw(or)?d|(api|access|private|secret)[-_]?key|authorization|bearer|jwt|cookies?|credentials?)$",
+    re.IGNORECASE,
+)
+_OF_THE_RUN = re.compile(r"__|checkpoint_|langgraph_|x-|(thread|run|assistant|graph)_id$")
+_WOKEN_AS = "requester"
+_LEFT_OUT = object()
+
+
+def wake_for(case: Case, record: Record) -> Wake:
+    root = next(case.lineage()).pausable
+    server = root.runtime.server_info
+    configurable = {key: value for key, value in root.conf.items() if not _OF_THE_RUN.match(key)}
+    context = _storable(root.runtime.context)
+    return Wake(
+        key=secrets.token_hex(16),
+        requester=record.requester,
+        checkpoint_id=case.pausable.root_checkpoint_id,
+        assistant_id=server.assistant_id if server else None,
+        configurable=_storable(configurable),
+        context=None if context is _LEFT_OUT else context,
+        one_at_a_time=case.one_at_a_time,
+    )
+
+
+def _storable(value: Any) -> Any:
+    """As JSON, without credentials and without live objects such as connections."""
+    if isinstance(value, SecretStr | SecretBytes | Secret):
+        return _LEFT_OUT
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        kept = {str(key): _storable(item) for key, item in value.items() if not _CREDENTIAL.search(str(key))}
+        return {key: item for key, item in kept.items() if item is not _LEFT_OUT}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [item for item in map(_storable, value) if item is not _LEFT_OUT]
+    try:
+        # An iterator would be used up by the attempt.
+        return _LEFT_OUT if hasattr(value, "__next__") else to_jsonable_python(value)
+    except (PydanticSerializationError, ValueError):
+        return _LEFT_OUT
+
+
+def adopt(case: Case) -> Steps[None]:
+    """In a run that the inbox resumed, the user is the requester, whoever's credentials started it."""
+    task, ledger = case.task, case.ledger
+    if task is None or ledger is None or not task.answers:
+        return
+    memo = task.run_memo
+    for request_id, answer in () if _WOKEN_AS in memo else task.answers.items():
+        if wire.is_wake(answer):
+            with suppress(LedgerError):
+                found = yield from blocking(ledger.wakes.find, request_id)
+                if found and found.thread_id == task.thread_id and _same(found.wake.key, answer.get("key")):
+                    memo[_WOKEN_AS] = found.wake.requester
+    case.thread.user = memo.get(_WOKEN_AS, case.thread.user)
+
+
+def _same(key: str, given: object) -> bool:
+    return hmac.compare_digest(key, ascii(given)[1:-1])

@@ -1,0 +1,1 @@
+"""The three thin ways in: middleware, node and wrapper."""

@@ -1,0 +1,1 @@
+"""The approvers' side: decide, notify, time out, resume."""

@@ -1,0 +1,1 @@
+"""Routes, authorization handlers and the sweeper for a server."""
