@@ -23,6 +23,7 @@ from langgraph_approval.rules.verdict import Verdict
 from langgraph_approval.ui.terminal import run_in_terminal
 
 if TYPE_CHECKING:
+    from langgraph_approval.inbox.inbox import Inbox as Inbox
     from langgraph_approval.ledger.ledger import Ledger as Ledger
 
 __all__ = [
@@ -55,7 +56,13 @@ __all__ = [
 
 # These need an extra, so they load on first use and stay out of `import *`.
 _ON_DEMAND = {
+    "Inbox": "inbox.inbox",
     "Ledger": "ledger.ledger",
+    "LedgerRules": "config.store",
+    "RuleFile": "config.store",
+    "load_gate": "config.load",
+    "runs_only": "config.shell",
+    "within": "config.paths",
 }
 
 

@@ -2,6 +2,8 @@
 
 import typer
 
+from langgraph_approval.cli import audit, requests
+
 # Tracebacks must not print local variables, which hold arguments and tokens.
 app = typer.Typer(
     help="Decide requests, read the audit trail, check rule files and manage MCP servers.",
@@ -9,3 +11,5 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(requests.app)
+app.add_typer(audit.app)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -16,6 +16,9 @@ from rich.text import Text
 
 from langgraph_approval.ledger.errors import LedgerError
 from langgraph_approval.rules.text import visible
+
+if TYPE_CHECKING:
+    from langgraph_approval.ledger.ledger import Ledger
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 LedgerUrl = Annotated[
@@ -34,6 +37,15 @@ def plain_errors() -> Iterator[None]:
         message = visible(str(error), keep="\n")
         print(f"Error: {message}", file=sys.stderr)
         raise typer.Exit(1) from None
+
+
+def open_ledger(url: str) -> "Ledger":
+    """A ledger that exists. A mistyped path would otherwise make a new, empty one, and look like a quiet day."""
+    from langgraph_approval.ledger.ledger import Ledger
+
+    if (path := url.removeprefix("sqlite:///")) != url and not Path(path).exists():
+        raise ValueError(f"There is no ledger at {Path(path).absolute()}. Check the path, or run the agent first.")
+    return Ledger(url)
 
 
 def print_json(value: Any) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Generator
+from contextvars import Context
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -31,11 +32,24 @@ def blocking(function: Callable[..., T], *args: Any) -> Steps[T]:
     return result
 
 
+def sleep(seconds: float) -> Step:
+    return Step(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
+
+
+def isolated(steps: Steps[T]) -> Steps[T]:
+    """Perform steps with none of the caller's context variables, which hold its config and its identity."""
+    context = Context()
+    result: T = yield Step(
+        partial(context.run, drive, steps), lambda: asyncio.create_task(adrive(steps), context=context)
+    )
+    return result
+
+
 def until(done: Callable[[], object]) -> Steps[None]:
-    """Wait for other calls of the same run. They are in threads or in tasks, and polling serves both."""
+    """Wait for other work. It may be in threads or in tasks, and polling serves both."""
     delay = 0.0005
     while not done():
-        yield Step(partial(time.sleep, delay), partial(asyncio.sleep, delay))
+        yield sleep(delay)
         delay = min(delay * 2, 0.05)
 
 

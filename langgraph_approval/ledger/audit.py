@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypedDict, Unpack, get_args
+from typing import Any, TextIO, TypedDict, Unpack, get_args
 
 import sqlalchemy as sa
 
-from langgraph_approval.ledger import schema
+from langgraph_approval.ledger import export, schema
 from langgraph_approval.ledger.backlog import Backlog
 from langgraph_approval.ledger.database import Database
 from langgraph_approval.ledger.events import Event, Kind
@@ -79,6 +79,10 @@ class Audit:
             yield from page
             if len(page) < _PAGE:
                 return
+
+    def export(self, file: TextIO, format: export.Format = "jsonl", **filters: Unpack[Filters]) -> int:
+        """Write all matching events to an open text file, and return how many there were."""
+        return export.write(self.stream(**filters), file, format)
 
     def summary(self, **filters: Unpack[Filters]) -> dict[str, Counter[str]]:
         """For each policy, how often each kind of event and each decision occurred.

@@ -8,6 +8,7 @@ with needs_extra("ledger"):
     from langgraph_approval.ledger.audit import Audit
     from langgraph_approval.ledger.claims import Claims
     from langgraph_approval.ledger.database import Database
+    from langgraph_approval.ledger.outbox import Outbox
     from langgraph_approval.ledger.requests import Requests
     from langgraph_approval.ledger.wakes import Wakes
 
@@ -23,6 +24,7 @@ class Ledger:
         self.database = Database(url)
         self.audit = Audit(self.database)
         self.claims = Claims(self.database)
+        self.outbox = Outbox(self.database)
         self.requests = Requests(self.database)
         self.wakes = Wakes(self.database)
 

@@ -16,6 +16,8 @@ from langgraph_approval.rules.words import SEVERITIES, DecisionType, Severity
 Status = Literal["open", "approved", "edited", "rejected", "expired", "withdrawn"]
 """`edited`: the arguments were changed and more approvals are needed, so a new request takes its place."""
 
+LEFT_BEHIND = "The conversation moved on before it was decided."
+
 
 @dataclass(frozen=True, slots=True)
 class Approver:

@@ -12,7 +12,7 @@ from langgraph_approval.ledger.audit import insert_events, key
 from langgraph_approval.ledger.database import Database
 from langgraph_approval.ledger.errors import UnknownRequest
 from langgraph_approval.ledger.events import Event
-from langgraph_approval.ledger.request import PolicyRequest
+from langgraph_approval.ledger.request import LEFT_BEHIND, PolicyRequest
 from langgraph_approval.ledger.schema import outbox, queue, requests
 from langgraph_approval.ledger.wake import Wake
 from langgraph_approval.rules.words import SEVERITIES, Severity
@@ -56,10 +56,13 @@ class Requests:
         for listener in list(self.listeners):
             listener()
 
-    def find(self, request_id: str) -> PolicyRequest | None:
+    def get(self, request_id: str) -> PolicyRequest:
         """The request as it stands now, deadlines applied."""
+        return self.change(request_id, lambda request: (request, []))
+
+    def find(self, request_id: str) -> PolicyRequest | None:
         try:
-            return self.change(request_id, lambda request: (request, []))
+            return self.get(request_id)
         except UnknownRequest:
             return None
 
@@ -91,7 +94,7 @@ class Requests:
         with self._database.begin() as connection:
             ids = connection.scalars(sa.select(requests.c.id).where(*left, requests.c.due_at.is_not(None))).all()
         for request_id in ids:
-            self.withdraw(request_id, "The conversation moved on before it was decided.")
+            self.withdraw(request_id, LEFT_BEHIND)
 
     def pending(
         self,
@@ -134,11 +137,12 @@ class Requests:
         current = (_load(bodies[request_id]).at(datetime.now(UTC))[0] for request_id in ids)
         return [request for request in current if request.status == "open"]
 
-    def overdue(self, limit: int) -> Sequence[str]:
-        """The ids of requests with a deadline that nothing has acted on yet."""
+    def apply_deadlines(self, limit: int) -> list[PolicyRequest]:
+        """Escalate or expire the requests with a deadline that nothing has acted on yet."""
         query = sa.select(requests.c.id).where(requests.c.due_at <= time.time()).order_by(requests.c.due_at)
         with self._database.begin() as connection:
-            return connection.scalars(query.limit(limit)).all()
+            ids = connection.scalars(query.limit(limit)).all()
+        return list(filter(None, map(self.find, ids)))
 
     def _save(
         self, old: PolicyRequest, new: PolicyRequest, revision: int, events: Sequence[Event], *, wake: bool

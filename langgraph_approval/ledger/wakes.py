@@ -40,7 +40,7 @@ class Wakes:
     def find(self, request_id: str) -> Sleeper | None:
         return next(iter(self._sleepers(_SLEEPERS.where(requests.c.id == key(request_id)))), None)
 
-    def due(self, owners: Collection[str] | None, limit: int, *, thread_id: str | None = None) -> list[Sleeper]:
+    def due(self, owners: Collection[str] | None, limit: int, thread_id: str | None = None) -> list[Sleeper]:
         query = _of(owners).where(requests.c.wake_at <= time.time())
         if thread_id is not None:
             query = query.where(requests.c.thread_id == thread_id)
@@ -55,7 +55,7 @@ class Wakes:
                 connection.execute(requests.update().where(*still_open).values(checked_at=time.time()))
         return sleepers
 
-    def finish(self, sleeper: Sleeper, *, retry_in: float | None = None) -> None:
+    def finish(self, sleeper: Sleeper, retry_in: float | None) -> None:
         """Take the wake-up off the list, or put it off. If the request has changed since, it stays due."""
         same = (requests.c.id == sleeper.request_id, requests.c.revision == sleeper.revision)
         wake_at = None if retry_in is None else time.time() + retry_in

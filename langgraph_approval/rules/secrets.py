@@ -25,6 +25,20 @@ def unmask(edited: Any, original: Any, names: Collection[str]) -> Any:
     return edited
 
 
+def without_secret_fields(schema: Any, names: Collection[str]) -> Any:
+    """A JSON Schema that takes anything, or nothing, in place of the secret arguments."""
+    if isinstance(schema, list):
+        return [without_secret_fields(item, names) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    loose = {key: without_secret_fields(item, names) for key, item in schema.items()}
+    if isinstance(loose.get("properties"), dict):
+        loose["properties"] |= {name: {} for name in names if name in loose["properties"]}
+    if isinstance(loose.get("required"), list):
+        loose["required"] = [name for name in loose["required"] if name not in names]
+    return loose
+
+
 def scrub(text: str, args: Any, names: Collection[str]) -> str:
     """Hide the secret arguments that a text quotes, as an error message may."""
     for secret in sorted(_secrets(args, names, hidden=False), key=len, reverse=True) if names else ():

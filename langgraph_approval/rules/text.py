@@ -27,6 +27,17 @@ def as_json(value: Any) -> str:
     return visible(json.dumps(value, ensure_ascii=False, default=str))
 
 
+def json_object(text: str) -> dict[str, Any]:
+    """Arguments that a person typed."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise ValueError('That is not a JSON object. Write the arguments as in {"path": "b.txt"}, with double quotes.')
+    return value
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

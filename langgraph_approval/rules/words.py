@@ -46,7 +46,7 @@ def one_of(noun: str, choices: tuple[str, ...], **synonyms: str) -> BeforeValida
     return BeforeValidator(read)
 
 
-def _duration(value: object) -> object:
+def read_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
     text = str(value).strip().lower()
@@ -67,7 +67,7 @@ SeverityWord = Annotated[Severity, one_of("severity", SEVERITIES)]
 Decisions = Annotated[
     tuple[Annotated[DecisionType, one_of("decision", DECISIONS)], ...], BeforeValidator(_listed), Field(min_length=1)
 ]
-Duration = Annotated[timedelta, Field(gt=timedelta(0)), BeforeValidator(_duration)]
+Duration = Annotated[timedelta, Field(gt=timedelta(0)), BeforeValidator(read_duration)]
 Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 

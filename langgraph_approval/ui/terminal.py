@@ -1,6 +1,5 @@
 """Answering an agent's requests at a terminal."""
 
-import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +8,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.types import Command
 
 from langgraph_approval.gate.host import Request, pending, resume
-from langgraph_approval.rules.text import as_json, visible
+from langgraph_approval.rules.text import as_json, json_object, visible
 
 
 def run_in_terminal(agent: Runnable[Any, Any], inputs: Any, config: RunnableConfig, **options: Any) -> Any:
@@ -71,10 +70,7 @@ def _ask(request: Request) -> Command[Any]:
 
 
 def _changes(text: str) -> dict[str, Any]:
-    changes = json.loads(text or _read('The arguments to change, as JSON such as {"path": "b.txt"}: '))
-    if not isinstance(changes, dict):
-        raise ValueError("Give a JSON object, with the names of the arguments as its keys.")
-    return changes
+    return json_object(text or _read("The arguments to change, as a JSON object: "))
 
 
 def _read(prompt: str) -> str:
