@@ -75,11 +75,14 @@ class Case:
             return ids.index(self.call["id"])
         return self.seat.position if self.seat else 0
 
+    @property
+    def namespaces(self) -> tuple[str, ...]:
+        """Its task's and, while its tool runs, its lane's."""
+        return (self.task.ns, self.config["configurable"]["checkpoint_ns"]) if self.task else ()
+
     def is_here(self, task: Task | None) -> bool:
         """Whether this is the call's own task or lane, and not a graph inside it."""
-        if task is None or self.task is None:
-            return task is None
-        return task.ns in (self.task.ns, self.config["configurable"]["checkpoint_ns"])
+        return task is None or task.ns in self.namespaces
 
     def lineage(self) -> Iterator["Case"]:
         """The calls that this one is inside, outermost first, and then itself."""

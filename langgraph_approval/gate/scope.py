@@ -59,7 +59,7 @@ class ApprovalScope(BaseCallbackHandler):
 
     def parent_of(self, task: private.Task | None) -> Case:
         """The innermost call that a task runs inside."""
-        around = {w.case.task.ns: w.case for w in list(self._watched.values()) if w.case.task}
+        around = {ns: each.case for each in list(self._watched.values()) for ns in each.case.namespaces}
         return around.get(max((ns for ns in around if task and task.ns.startswith(f"{ns}|")), default=""), self.case)
 
     def _start(self, *_: Any, run_id: UUID, tool_call_id: str | None = None, **__: Any) -> Steps[None]:

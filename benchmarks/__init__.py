@@ -1,0 +1,1 @@
+"""Timings and long soaks. Run each with `python -m benchmarks.NAME`."""
