@@ -222,5 +222,6 @@ def require_checkpointer(gate: GateCore, tools: Iterable[AnyTool], thread: Threa
 def no_checkpointer(tool: str) -> SetupError:
     return SetupError(
         f"{tool} may need approval, and pausing for it needs a graph with a checkpointer. "
-        "Pass checkpointer=InMemorySaver(), or a durable one, to create_agent() or compile()."
+        "Pass checkpointer=InMemorySaver(), or a durable one, to create_agent() or compile(). "
+        "On LangGraph server, run it in a thread."
     )

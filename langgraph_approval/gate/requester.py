@@ -1,9 +1,7 @@
 """Carrying the requester across a resume by the inbox: who they are, and the context that their run had."""
 
 import dataclasses
-import hmac
 import re
-import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -33,7 +31,6 @@ def wake_for(case: Case, record: Record) -> Wake:
     configurable = {key: value for key, value in root.conf.items() if not _OF_THE_RUN.match(key)}
     context = _storable(root.runtime.context)
     return Wake(
-        key=secrets.token_hex(16),
         requester=record.requester,
         checkpoint_id=case.pausable.root_checkpoint_id,
         assistant_id=server.assistant_id if server else None,
@@ -64,19 +61,15 @@ def _storable(value: Any) -> Any:
 
 
 def adopt(case: Case) -> Steps[None]:
-    """In a run that the inbox resumed, the user is the requester, whoever's credentials started it."""
+    """In a server run that the inbox started, the user is the requester, whoever's credentials it came with."""
     task, ledger = case.task, case.ledger
-    if task is None or ledger is None or not task.answers:
+    if task is None or ledger is None or not task.answers or task.runtime.server_info is None:
         return
-    memo = task.run_memo
+    memo, run_id = task.run_memo, str(task.conf.get("run_id"))
     for request_id, answer in () if _WOKEN_AS in memo else task.answers.items():
         if wire.is_wake(answer):
             with suppress(LedgerError):
-                found = yield from blocking(ledger.wakes.find, request_id)
-                if found and found.thread_id == task.thread_id and _same(found.wake.key, answer.get("key")):
-                    memo[_WOKEN_AS] = found.wake.requester
+                key = str(answer.get("key"))
+                if wake := (yield from blocking(ledger.wakes.redeem, request_id, task.thread_id, key, run_id)):
+                    memo[_WOKEN_AS] = wake.requester
     case.thread.user = memo.get(_WOKEN_AS, case.thread.user)
-
-
-def _same(key: str, given: object) -> bool:
-    return hmac.compare_digest(key, ascii(given)[1:-1])

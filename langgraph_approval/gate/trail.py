@@ -66,6 +66,7 @@ def _situation(case: Case, finding: Finding) -> dict[str, Any]:
     info, thread = case.spec.info, case.thread
     situation = {
         "mode": thread.mode(finding.opinions[0].rules),
+        "mode_is_default": thread.chosen is None,
         "plan": thread.plan,
         "unattended": thread.unattended,
         "caller": case.parent and case.agent,

@@ -1,5 +1,6 @@
 """The threads that wait to be resumed, and the leases that keep two sweepers off one thread."""
 
+import hmac
 import time
 import uuid
 from collections.abc import Collection, Sequence
@@ -58,11 +59,31 @@ class Wakes:
     def finish(self, sleeper: Sleeper, retry_in: float | None) -> None:
         """Take the wake-up off the list, or put it off. If the request has changed since, it stays due."""
         same = (requests.c.id == sleeper.request_id, requests.c.revision == sleeper.revision)
+        new_key = requests.update().where(same[0]).values(wake=sleeper.wake.with_new_key().model_dump_json())
         wake_at = None if retry_in is None else time.time() + retry_in
         with self._database.begin() as connection:
+            connection.execute(new_key)
             connection.execute(
                 requests.update().where(*same).values(wake_at=wake_at, wake_attempts=sleeper.attempts + 1)
             )
+
+    def redeem(self, request_id: str, thread_id: str, given: str, run_id: str) -> Wake | None:
+        """The request's wake, if this is its key and no other run has used it."""
+        while (found := self.find(request_id)) and found.thread_id == thread_id:
+            wake = found.wake
+            if not hmac.compare_digest(wake.key, ascii(given)[1:-1]) or wake.run_id not in (None, run_id):
+                return None
+            if wake.run_id == run_id:
+                return wake
+            self._replace(request_id, wake, wake.model_copy(update={"run_id": run_id}))
+        return None
+
+    def _replace(self, request_id: str, old: Wake, new: Wake) -> None:
+        with self._database.begin() as connection:
+            stored = connection.scalar(sa.select(requests.c.wake).where(requests.c.id == request_id))
+            if stored and Wake.model_validate_json(stored) == old:
+                unchanged = (requests.c.id == request_id, requests.c.wake == stored)
+                connection.execute(requests.update().where(*unchanged).values(wake=new.model_dump_json()))
 
     def lease(self, thread_id: str) -> str | None:
         """Take the right to resume a thread, and return its token. Returns nothing if someone else is at it."""
