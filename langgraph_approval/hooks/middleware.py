@@ -1,13 +1,14 @@
 """The way in for `create_agent`. It only wraps, so it adds no step and no checkpoint."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, NotRequired
+import inspect
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, NotRequired, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ExtendedModelResponse, ModelRequest
 from langchain.agents.middleware.types import OmitFromInput
 from langchain_core.messages import AIMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
+from langgraph.types import Command, TracePolicy, omit_payload
 
 from langgraph_approval.gate import history, private, scope
 from langgraph_approval.gate.core import require_checkpointer
@@ -20,6 +21,17 @@ from langgraph_approval.hooks.gate import Gate, must_be_gate
 from langgraph_approval.hooks.tool_call import Handler, case_for
 
 ModelHandler = Callable[[ModelRequest[Any]], Any]
+Hook = TypeVar("Hook", bound=Callable[..., Any])
+
+
+def _traced_cheaply(hook: Hook) -> Hook:
+    """LangChain wraps each hook for tracing, even with tracing off, and that costs more than the gate's own work.
+
+    The wrapper inspects the hook's signature on every call, so it is stored here. Around an `async def` it also visits
+    a worker thread twice, so the async hooks are plain functions that return their coroutine.
+    """
+    vars(hook)["__signature__"] = inspect.signature(hook)
+    return hook
 
 
 class _State(AgentState[Any]):
@@ -32,22 +44,27 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any, Any]):
     """Puts a gate on an agent. List it last, so that it sees the tools and arguments that other middleware adds."""
 
     state_schema = _State
+    trace_policy = TracePolicy(process_inputs=omit_payload, process_outputs=omit_payload)
 
     def __init__(self, gate: Gate) -> None:
         super().__init__()
         self.gate = must_be_gate(gate)
 
+    @_traced_cheaply
     def wrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> Any:
         return drive(self._model(request, handler))
 
-    async def awrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> Any:
-        return await adrive(self._model(request, handler))
+    @_traced_cheaply
+    def awrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> Coroutine[Any, Any, Any]:
+        return adrive(self._model(request, handler))
 
+    @_traced_cheaply
     def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
         return drive(self._tool(request, handler))
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
-        return await adrive(self._tool(request, handler))
+    @_traced_cheaply
+    def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Coroutine[Any, Any, Any]:
+        return adrive(self._tool(request, handler))
 
     def _model(self, request: ModelRequest[Any], handler: ModelHandler) -> Steps[Any]:
         gate, task = self.gate, private.Task.of()
