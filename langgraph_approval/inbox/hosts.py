@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,8 @@ from pydantic import PydanticUserError, TypeAdapter
 from langgraph_approval.gate.host import pending
 from langgraph_approval.gate.steps import Step, Steps
 from langgraph_approval.ledger.wake import Wake
+
+_RUNS_SEARCHED = 20
 
 
 class Place(NamedTuple):
@@ -85,17 +88,46 @@ class ServerHost:
     def look(self, thread_id: str, wake: Wake) -> Steps[Place]:
         try:
             thread = yield _request(self._client.threads.get, thread_id)
+            state = yield _request(self._client.threads.get_state, thread_id)
         except NotFoundError:
             return Place("")
-        state = yield _request(self._client.threads.get_state, thread_id)
         checkpoint_id = (state.get("checkpoint") or {}).get("checkpoint_id") or ""
         return Place(checkpoint_id, frozenset(request.id for request in pending(state)), thread["status"] == "busy")
 
     def resume(self, thread_id: str, answers: Mapping[str, Any], wake: Wake) -> Steps[Any]:
-        # A server takes `context` or `configurable`, never both, and fills each from the other.
-        context = wake.configurable | (wake.context if isinstance(wake.context, dict) else {})
-        options = {"command": {"resume": dict(answers)}, "context": context, "multitask_strategy": "reject"}
-        return (yield _request(self._client.runs.wait, thread_id, wake.assistant_id, **options))
+        # A server takes `context` or `configurable`, never both. It fills the context from `configurable`, whereas
+        # the other way round it drops the keys that the context's schema lacks.
+        configurable = wake.configurable | (wake.context if isinstance(wake.context, dict) else {})
+        run = _request(
+            self._client.runs.wait,
+            thread_id,
+            wake.assistant_id,
+            command={"resume": dict(answers)},
+            config={"configurable": configurable},
+            multitask_strategy="reject",
+            on_disconnect="continue",  # An approved tool must not be cut off because the inbox stops.
+        )
+        server = sys.modules.get("langgraph_api.utils")
+        if server is None or wake.requester is None:
+            return (yield run)
+
+        # Inside a LangGraph server the run can be the requester's own, the way a cron's runs are its creator's.
+        user, permissions = yield from self._as_authenticated(thread_id, wake.requester)
+
+        async def as_requester() -> Any:
+            server.set_auth_ctx(sys.modules["langgraph_api.auth.custom"].normalize_user(user), permissions)
+            return await run.arun()
+
+        # In a task of its own, so that the identity ends with the run.
+        return (yield Step(run.run, lambda: asyncio.create_task(as_requester())))
+
+    def _as_authenticated(self, thread_id: str, requester: str) -> Steps[tuple[Any, list[str]]]:
+        """The user and permissions of the requester's latest run. The server keeps them, so the ledger need not."""
+        for run in (yield _request(self._client.runs.list, thread_id, limit=_RUNS_SEARCHED)):
+            conf = run["kwargs"]["config"]["configurable"]
+            if conf.get("langgraph_auth_user_id") == requester:
+                return conf["langgraph_auth_user"], conf.get("langgraph_auth_permissions") or []
+        return {"identity": requester, "permissions": []}, []
 
 
 def _request(method: Callable[..., Any], *args: Any, **options: Any) -> Step:
