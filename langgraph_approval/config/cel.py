@@ -15,8 +15,8 @@ from langgraph_approval.extras import needs_extra
 from langgraph_approval.rules.call import Call
 
 with needs_extra("rules"):
-    from cel_expr_python import cel
-    from cel_expr_python.ext import ext_strings
+    from cel_expr_python import cel  # type: ignore[import-untyped]
+    from cel_expr_python.ext import ext_strings  # type: ignore[import-untyped]
 
 MAX_LENGTH = 20_000
 _VARIABLES = ("args", "tool", "server", "agent", "user")

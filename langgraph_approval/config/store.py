@@ -229,6 +229,10 @@ class LedgerRules(RuleStore):
         """The latest revisions, newest first."""
         return self._documents.history(self._key, limit=limit, up_to=up_to)
 
+    def ever_held(self, text: str) -> bool:
+        """Whether any revision has exactly this text."""
+        return self._documents.holds(self._key, text)
+
     def stamp(self) -> object:
         return self._documents.latest(self._key)
 

@@ -131,7 +131,7 @@ class _Builder:
             value = key if is_list else self.node(next(self.events), depth)
             node.entries[step], node.end = (key, value), value.end
         if node.flow:
-            node.end = event.end_mark.index
+            node.end = event.end_mark.index  # type: ignore[union-attr]
         data = {step: value.data for step, (_, value) in node.entries.items()}
         merged = data.pop("<<", [])
         for base in merged if isinstance(merged, list) else [merged]:

@@ -37,6 +37,12 @@ class Documents:
             rows = connection.execute(query if up_to is None else query.where(documents.c.revision <= up_to)).all()
         return [Revision(row.revision, row.text, row.changed_by, datetime.fromtimestamp(row.at, UTC)) for row in rows]
 
+    def holds(self, name: str, text: str) -> bool:
+        with self._database.begin() as connection:
+            return bool(
+                connection.scalar(sa.select(sa.exists().where(documents.c.name == name, documents.c.text == text)))
+            )
+
     def add(self, name: str, number: int, text: str, by: str) -> bool:
         """Save a revision, unless another writer took its number."""
         row = {"name": name, "revision": number, "text": text, "changed_by": key(by), "at": time.time()}

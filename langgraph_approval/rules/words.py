@@ -43,7 +43,8 @@ def one_of(noun: str, choices: tuple[str, ...], **synonyms: str) -> BeforeValida
             raise ValueError(f"Unknown {noun} {value!r}. {suggest(word, choices)}")
         return word
 
-    return BeforeValidator(read)
+    spellings: Any = (*choices, *(word.replace("_", " ").title() for word in synonyms))
+    return BeforeValidator(read, json_schema_input_type=Literal[spellings])
 
 
 def read_duration(value: object) -> timedelta:
@@ -67,9 +68,9 @@ SeverityWord = Annotated[Severity, one_of("severity", SEVERITIES)]
 Decisions = Annotated[
     tuple[Annotated[DecisionType, one_of("decision", DECISIONS)], ...], BeforeValidator(_listed), Field(min_length=1)
 ]
-Duration = Annotated[timedelta, Field(gt=timedelta(0)), BeforeValidator(read_duration)]
+Duration = Annotated[timedelta, Field(gt=timedelta(0)), BeforeValidator(read_duration, json_schema_input_type=str)]
 Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed, json_schema_input_type=Name | list[Name])]
 
 
 class Settings(BaseModel):
