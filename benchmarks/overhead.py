@@ -53,7 +53,7 @@ async def storage():
 def imports():
     program = (
         "import time; from langchain.agents import create_agent; start = time.perf_counter(); "
-        "import langgraph_approval; print((time.perf_counter() - start) * 1000)"
+        "from langgraph_approval import *; print((time.perf_counter() - start) * 1000)"
     )
     times = [float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(7)]
     print(f"Import, after LangChain's own: {statistics.median(times):.0f} ms.\n")

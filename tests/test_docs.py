@@ -13,6 +13,7 @@ import jsonschema_rs
 import pytest
 from pydantic import TypeAdapter
 
+import langgraph_approval
 from langgraph_approval.gate import wire
 from langgraph_approval.testing import call
 from tests.rig import Rig
@@ -59,6 +60,18 @@ def test_a_real_interrupt_and_its_answer_fit_the_published_schemas():
     for name, value in values.items():
         schema = json.loads((ROOT / f"docs/schemas/{name}.json").read_text())
         assert jsonschema_rs.is_valid(schema, value) and value.keys() <= schema["properties"].keys()
+
+
+def test_the_names_that_type_checkers_see_are_those_that_load():
+    nodes = ast.walk(ast.parse(inspect.getsource(langgraph_approval)))
+    declared = {
+        each.name
+        for node in nodes
+        if isinstance(node, ast.ImportFrom)
+        for each in node.names
+        if each.asname == each.name
+    }
+    assert declared == {name for name in dir(langgraph_approval) if getattr(langgraph_approval, name)}
 
 
 def test_importing_the_package_imports_no_extra_and_a_missing_one_names_its_command():

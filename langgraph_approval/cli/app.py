@@ -2,7 +2,7 @@
 
 import typer
 
-from langgraph_approval.cli import audit, requests
+from langgraph_approval.cli import audit, mcp, requests, rules
 
 # Tracebacks must not print local variables, which hold arguments and tokens.
 app = typer.Typer(
@@ -13,3 +13,5 @@ app = typer.Typer(
 )
 app.add_typer(requests.app)
 app.add_typer(audit.app)
+app.add_typer(rules.app)
+app.add_typer(mcp.app, name="mcp")

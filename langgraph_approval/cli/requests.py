@@ -16,6 +16,7 @@ from langgraph_approval.rules.words import Severity
 
 if TYPE_CHECKING:
     from langgraph_approval.inbox.inbox import Inbox, Outcome
+    from langgraph_approval.ledger.ledger import Ledger
 
 app = typer.Typer()
 
@@ -30,13 +31,20 @@ Roles = Annotated[list[str] | None, typer.Option("--role", help="A role that you
 Message = Annotated[str | None, typer.Option("--message", "-m", help="Your reason.")]
 
 
+def _ledger(ledger: str | None, inbox: str | None) -> "Ledger":
+    """For reading, which needs no inbox and so no LangGraph import."""
+    if inbox is not None:
+        return _open(ledger, inbox).ledger
+    if ledger is None:
+        raise ValueError("Say where the requests are: pass --ledger URL, or --inbox file.py:name.")
+    return open_ledger(ledger)
+
+
 def _open(ledger: str | None, inbox: str | None) -> "Inbox":
     from langgraph_approval.inbox.inbox import Inbox
 
     if inbox is None:
-        if ledger is None:
-            raise ValueError("Say where the requests are: pass --ledger URL, or --inbox file.py:name.")
-        return Inbox(open_ledger(ledger))
+        return Inbox(_ledger(ledger, None))
     if not isinstance(found := load_object(inbox), Inbox):
         raise ValueError(f"{inbox} is a {type(found).__name__}. Name an Inbox.")
     return found
@@ -67,9 +75,16 @@ def list_requests(
     as_json: AsJson = False,
 ) -> None:
     """List the requests that wait for approvers, the most urgent first."""
-    opened = _open(ledger, inbox)
-    last = opened.get(after) if after else None
-    page = opened.pending(role=role, agent=agent, tool=tool, policy=policy, severity=severity, limit=limit, after=last)
+    requests = _ledger(ledger, inbox).requests
+    page = requests.pending(
+        roles=[role] if role else None,
+        agents=[agent] if agent else None,
+        tool=tool,
+        policy=policy,
+        severity=severity,
+        limit=limit,
+        after=requests.get(after) if after else None,
+    )
     if as_json:
         print_json([_as_json(request) for request in page])
     for request in () if as_json else page:
@@ -87,7 +102,7 @@ def show(
     request_id: RequestId, ledger: LedgerOption = None, inbox: InboxOption = None, as_json: AsJson = False
 ) -> None:
     """Show one request with all its arguments."""
-    request = _open(ledger, inbox).get(request_id)
+    request = _ledger(ledger, inbox).requests.get(request_id)
     if as_json:
         return print_json(_as_json(request))
     facts = {

@@ -1,4 +1,4 @@
-"""What the real OpenAI and Anthropic clients send, checked by a local server that enforces the rules on tool results."""
+"""What the real OpenAI and Anthropic clients send, to a local server that enforces the rules on tool results."""
 
 import json
 import threading
