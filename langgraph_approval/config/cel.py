@@ -35,10 +35,6 @@ _ARGUMENT = re.compile(rf"""{_STRINGS.pattern}|//.*|(?<![\w.])(args)\b(?:\.(\w++
 _UNSAFE = re.compile("[\0\ud800-\udfff]")
 
 
-class Unreadable:
-    """Stands for an argument that CEL would misread. A condition that touches it cannot be evaluated."""
-
-
 @lru_cache(maxsize=8192)
 def compile_condition(source: str) -> Callable[[Call], object]:
     """A function that returns true or false for a call, or raises. A bad condition raises `ValueError` here."""
@@ -51,18 +47,18 @@ def compile_condition(source: str) -> Callable[[Call], object]:
     if program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
         raise ValueError(f"Bad condition: it gives a {program.return_type().name().lower()}, not true or false.")
 
+    # Deliberately crude: passing an argument that is not needed only costs time.
+    sees_all = bool(re.search(r"\bargs\b(?!\.\w++(?!\s*[(/]))", source))
+
     def evaluate(call: Call) -> bool:
-        args = {key: _argument(value) for key, value in call.args.items()}
-        if any(map(_UNSAFE.search, args)):
-            raise ValueError("an argument's name holds a NUL or is not valid Unicode")
-        names = {"tool": call.tool, "server": call.server, "agent": call.agent, "user": call.user}
-        result = program.eval(data={"args": args, **{key: _argument(name or "") for key, name in names.items()}})
+        args = {key: value for key, value in call.args.items() if sees_all or key in source}
+        names = {"tool": call.tool, "server": call.server or "", "agent": call.agent or "", "user": call.user or ""}
+        result = program.eval(data=_convert({"args": args, **names}))
         if result.type() == cel.Type.BOOL:
             return bool(result.value())
         if result.type() != cel.Type.ERROR:
             raise TypeError(f"it gave a {result.type().name().lower()}, not true or false")
-        cause = re.sub(r"^[A-Z_]+: ", "", str(result.value()))
-        raise ValueError("an argument holds a NUL or is not valid Unicode" if "Unreadable" in cause else cause)
+        raise ValueError(re.sub(r"^[A-Z_]+: ", "", str(result.value())))
 
     return evaluate
 
@@ -88,25 +84,18 @@ def _environment() -> cel.Env:
     )
 
 
-def _argument(value: Any) -> Any:
-    try:
-        return _convert(value)
-    except (ValueError, OverflowError):
-        return Unreadable()
-
-
 def _convert(value: Any) -> Any:
     """To the types of JSON, so that a condition reads the same for a typed tool, an MCP tool and a recorded call."""
     if isinstance(value, str):
         # The library cuts text at a NUL, so "ok\0anything" would equal "ok".
         if "\0" in value or (not value.isascii() and _UNSAFE.search(value)):
-            raise ValueError
+            raise ValueError("an argument holds a NUL or is not valid Unicode")
         return value
     if value is None or isinstance(value, bool) or (isinstance(value, int) and -(2**63) <= value < 2**63):
         return value
     if isinstance(value, int | float | Decimal | Fraction):
         if (number := float(value)) != number:
-            raise ValueError
+            raise ValueError("an argument is NaN")
         return number
     if isinstance(value, Mapping):
         return {_convert(key): _convert(item) for key, item in value.items()}

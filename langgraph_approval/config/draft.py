@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 from langgraph_approval.config import syntax
@@ -44,8 +43,7 @@ class Draft:
         wanted = _as_read(_updated(self._root.data, place, value))
         line = self._root.line_of(place)
         self._edit(None, self._root, place, value, in_flow=False)
-        with suppress(RuleError):
-            self._root = syntax.parse(self.text, self._name)
+        self._root = syntax.parse(self.text, self._name)
         if self._root.data != wanted:
             message = "This cannot be changed alone, as happens when it shares a YAML anchor. Edit it by hand."
             raise RuleError(self._name, [Problem(line, message)])
@@ -119,13 +117,11 @@ class Draft:
         return len(self.text) if found < 0 else found
 
     def _insert_below(self, index: int, lines: list[str]) -> None:
-        # A `|` text ends after its last line break.
-        end = self._line_end(len(self.text[:index].rstrip()))
+        end = self._line_end(index)
         self._splice(end, end, "".join(self._newline + line for line in lines))
 
     def _splice(self, start: int, end: int, new: str) -> None:
-        old = self.text[start:end]
-        self.text = self.text[:start] + new + (old[len(old.rstrip()) :] if new else "") + self.text[end:]
+        self.text = self.text[:start] + new + self.text[end:]
 
 
 def _child(data: Any, step: str | int) -> Any:

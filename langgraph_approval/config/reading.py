@@ -1,5 +1,6 @@
 """From the text of a rule file to its document, or to every mistake in it with its line."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,9 +60,13 @@ def _tidy(data: Any, model: type[Settings], place: Place, mistakes: list[tuple[P
         at = (*place, key)
         if at == ("$schema",) or (key in sections and not value):
             continue
+        if key == "tools":
+            mistakes += _joined_names(value, at)
         if key not in model.model_fields:
+            # In braces, YAML cuts a bare condition at its comma and takes the rest for a key.
+            remedy = "Put the condition before it in quotes." if ")" in key or "]" in key else None
             if len(mistakes) < _SHOWN:
-                mistakes.append((at, f"Unknown key {key!r}. {suggest(key, model.model_fields)}"))
+                mistakes.append((at, f"Unknown key {key!r}. {remedy or suggest(key, model.model_fields)}"))
         elif value == "":
             mistakes.append((at, "It has no value. Give it one, or remove it."))
         elif (inner := sections.get(key)) and isinstance(value, dict) and inner is not Policy:
@@ -77,6 +82,13 @@ def _tidy(data: Any, model: type[Settings], place: Place, mistakes: list[tuple[P
         except ValidationError as error:
             mistakes += [((*place, *at), what) for at, what in _explain(error)]
     return kept
+
+
+def _joined_names(tools: Any, place: Place) -> Iterator[tuple[Place, str]]:
+    """`pay, refund` would match nothing, and so restrict nothing."""
+    for name in [tools] if isinstance(tools, str) else tools or ():
+        if isinstance(name, str) and re.search(r"[,|]", name):
+            yield (*place, name), f"{name!r} is read as one tool's name. Give each tool its own entry."
 
 
 def _explain(error: ValidationError) -> Iterator[tuple[Place, str]]:

@@ -19,6 +19,8 @@ _WORD = re.compile(rf"(?:[\w@%+=:,./^~*?\[\]\x80-\U0010ffff-]|\\[ -~]|{_QUOTED})
 """A word that bash turns into text or file names, and nothing else."""
 _FIXED = re.compile(rf"(?:[\w@%+=:,./\x80-\U0010ffff-]|\\[ -~]|{_QUOTED})++")
 """The same without `~` and wildcards: it can only mean itself."""
+_PLAUSIBLE = re.compile(rf"(?:{_WORD.pattern}|[ \t\n;&|>]|<(?!<)|\\\n|(?<![^ \t\n;&|])#.*+)*+")
+"""Only such lines reach the parser, whose C code is slow on here-documents and can crash on brace expansion."""
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|[12]?>>?[ ]*/dev/null|<[ ]*/dev/null")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _BLANK = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n)*+")
@@ -35,10 +37,10 @@ def runs_only(command: str, allowed: str | Iterable[str]) -> bool:
         raise ValueError("an allowed command is empty, which would allow everything")
     if not isinstance(command, str):
         raise TypeError(f"the command is a {type(command).__name__}, not text")
-    commands = _commands(command) if len(command) <= MAX_LENGTH and not _CONTROL.search(command) else None
-    if not commands:
+    if len(command) > MAX_LENGTH or _CONTROL.search(command) or not _PLAUSIBLE.fullmatch(command):
         return False
-    return all(any(_begins(words, prefix) for prefix in prefixes) for words in commands)
+    commands = _commands(command) or []
+    return bool(commands) and all(any(_begins(words, prefix) for prefix in prefixes) for words in commands)
 
 
 def _begins(words: list[str], prefix: list[str]) -> bool:

@@ -53,7 +53,7 @@ class Node:
 def parse(text: str, name: str) -> Node:
     """Raises `RuleError`."""
     try:
-        return _Builder(name, yaml.parse(text, yaml.CBaseLoader)).root()
+        return _Builder(name, text, yaml.parse(text, yaml.CBaseLoader)).root()
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a secret.
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
@@ -73,6 +73,7 @@ class _Builder:
     """Works on the parser's events, so that it can stop at a limit before anything large is built."""
 
     name: str
+    text: str
     events: Iterator[Any]
     values: int = 0
     characters: int = 0
@@ -113,6 +114,8 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             node.data = None if not event.style and event.value in ("null", "Null", "NULL", "~") else event.value
             self.count(node, 1, len(event.value))
+            # A `|` text ends past its line breaks, which belong to the layout.
+            node.end = node.start + len(self.text[node.start : node.end].rstrip())
         else:
             self.count(node, 1, 0)
             self.fill(node, event, depth + 1)
@@ -145,6 +148,8 @@ class _Builder:
             self.refuse(key, "This key is not a name. Put it in quotes.")
         if key.data != key.data.strip() or not key.data.isprintable():
             self.refuse(key, f"The key {key.data!r} has a stray or invisible character. Type it again.")
+        if key.data[:1] in ("\u201c", "\u2018"):
+            self.refuse(key, _HINTS["\u201c"])
         if mapping.entries and key.data in mapping.entries:
             first = mapping.entries[key.data][0].line
             self.refuse(
