@@ -59,7 +59,8 @@ class Record:
 
     @property
     def progress(self) -> tuple[int, ...]:
-        return self.round, self.entry, _STAGES.index(self.stage)
+        # A known result beats the new request of a rival that could not see it yet.
+        return self.stage == "done", self.round, self.entry, _STAGES.index(self.stage)
 
 
 def read(saved: Iterable[dict[str, Any]]) -> list[Record]:

@@ -16,7 +16,6 @@ from langgraph_approval.gate.finding import Finding, examine
 from langgraph_approval.gate.journal import UNASKED, Record
 from langgraph_approval.gate.steps import Steps, blocking
 from langgraph_approval.gate.wire import BadAnswer, Decision
-from langgraph_approval.ledger.claim import ClaimState
 from langgraph_approval.ledger.errors import LedgerError
 from langgraph_approval.ledger.events import Event, Kind
 from langgraph_approval.rules.secrets import unmask
@@ -35,8 +34,8 @@ def live(case: Case) -> Steps[Any]:
     task, turn, seat = case.task, case.turn, case.seat
     if not (task and turn and seat):
         return (yield from _live(case))
-    if turn.pause:
-        raise turn.pause
+    if ending := turn.ending():
+        raise ending
     try:
         result = yield from _live(case)
         if (done := _done(case, result)) is not None:
@@ -46,8 +45,11 @@ def live(case: Case) -> Steps[Any]:
     except GeneratorExit:
         raise
     except BaseException as error:
-        handled = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
-        yield from turn.fail(task, seat, _done(case, results.failure(case, f"Error: {error!r}")) if handled else None)
+        # An approved call that raised is asked about again. Any other would just run again, so its error is kept.
+        asked = case.record is not None and case.record.round != UNASKED
+        kept = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp) and not asked
+        failure = _done(case, results.failure(case, f"Error: {error!r}")) if kept else None
+        yield from turn.fail(task, seat, error, failure)
         raise
     turn.finish(seat)
     return result
@@ -99,6 +101,8 @@ def _ask(case: Case, finding: Finding, earlier: Record | None, **fields: Any) ->
         reason = finding.verdict.reason if finding.verdict.action == "refuse" else unattended
         yield from trail.send(case, trail.events(case, finding, "refused", earlier, reason=reason))
         return results.refusal(case, reason, started=bool(earlier and earlier.ran))
+    if earlier and earlier.notice and results.MAY_HAVE_RUN in earlier.notice:
+        fields["notice"] = " ".join(filter(None, dict.fromkeys((fields.get("notice"), results.MAY_HAVE_RUN))))
     after_idless = yield from answers.forget_bare_answer(case)
     if not (yield from prompt.has_the_floor(case)):
         raise GraphInterrupt(())
@@ -200,9 +204,12 @@ def _hear_ledger(
 
 def _settle(case: Case, record: Record, finding: Finding, result: Any, events: Sequence[Event]) -> Steps[Any]:
     """End a request without running. It is claimed all the same, or a racing approval would run behind its back."""
-    if not (yield from _claim(case, record, finding, "done", events)):
+    key = _claim_key(case, record)
+    if not (yield from _claim(case, record, finding, events)):
         return (yield from _ask(case, finding, replace(record, ran=True), notice=results.MAY_HAVE_RUN))
-    yield from journal.save(case.pausable, [replace(record, stage="done", result=result)])
+    with claims.held(case, key):
+        yield from journal.save(case.pausable, [replace(record, stage="done", result=result)])
+        yield from claims.finish(case, key, "done", ())
     yield from trail.send(case, events, recorded=True)
     return result
 
@@ -221,20 +228,19 @@ def _run_approved(
         follows = case.request_id(record) if record.needs else None
         return (yield from _ask(case, finding, record, notice="A policy now applies to this call.", follows=follows))
     key = _claim_key(case, record)
-    if not (yield from _claim(case, record, shown or finding, "running", events)):
+    if not (yield from _claim(case, record, shown or finding, events)):
         return (yield from _ask(case, finding, replace(record, ran=True), notice=results.MAY_HAVE_RUN))
     try:
-        if decision:
-            running.remember(case, record, finding, decision)
-        edited = None if finding.args is case.call["args"] else finding.args
-        record = replace(record, stage="started", ran=True, args=edited)
-        yield from journal.save(case.pausable, [record])
-        yield from trail.send(case, events, recorded=True)
-        result = yield from running.run(case, finding, record, key)
+        with claims.held(case, key):
+            if decision:
+                running.remember(case, record, finding, decision)
+            edited = None if finding.args is case.call["args"] else finding.args
+            record = replace(record, stage="started", ran=True, args=edited)
+            yield from journal.save(case.pausable, [record])
+            yield from trail.send(case, events, recorded=True)
+            result = yield from running.run(case, finding, record, key)
     except running.Repeated:
         return (yield from _ask(case, finding, record, notice=results.MAY_HAVE_RUN))
-    finally:
-        claims.end(key, "failed")
     if case.turn is None:
         # For a retry in this same run. Beyond it, the task's own writes hold the result.
         journal.records(case.pausable)[record.ns, record.key] = replace(record, stage="done", result=result)
@@ -245,10 +251,12 @@ def _claim_key(case: Case, record: Record) -> str:
     return f"{case.request_id(record)}.{record.entry}"
 
 
-def _claim(case: Case, record: Record, finding: Finding, state: ClaimState, events: Sequence[Event]) -> Steps[bool]:
+def _claim(case: Case, record: Record, finding: Finding, events: Sequence[Event]) -> Steps[bool]:
     """Whether this resume won. False means that an earlier winner vanished, and nobody knows how far it got."""
+    key = _claim_key(case, record)
     try:
-        earlier = yield from claims.take(case, _claim_key(case, record), state, events)
+        yield from claims.give_way(case, key)
+        earlier = yield from claims.take(case, key, events)
     except LedgerError as error:
         logger.warning("A call of %r stays paused. %s", case.name, error)
         if record.stage == "paused":

@@ -44,6 +44,9 @@ def run(case: Case, finding: Finding, record: Record | None, claim: str | None, 
             else trail.send(case, events)
         )
 
+    if record and claim is None and not (yield from prompt.has_the_floor(case)):
+        # Its own question was held back, and would take an id-less answer that is meant for an earlier call.
+        raise GraphInterrupt(())
     answers = list(record.answers) if record else []
     if record and case.parent is None:
         case.thread.new_grants.update(record.grants)
@@ -75,7 +78,7 @@ def run(case: Case, finding: Finding, record: Record | None, claim: str | None, 
 
 
 def _lane(case: Case, answers: list[Any]) -> Any:
-    if case.task and case.seat and not case.watched:
+    if case.task and case.seat:
         return case.task.lane(case.config, int(digest(case.key)[:12], 16), answers)
     return nullcontext()
 

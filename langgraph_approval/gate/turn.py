@@ -4,6 +4,7 @@ LangGraph pauses and restarts the task as a whole. So the calls pause together, 
 of those that finished are saved first.
 """
 
+import copy
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -12,8 +13,10 @@ from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
 
 from langgraph_approval.gate import journal
+from langgraph_approval.gate.errors import AlreadyDecided, SetupError
 from langgraph_approval.gate.journal import Record
 from langgraph_approval.gate.private import Task
 from langgraph_approval.gate.steps import Steps, until
@@ -29,11 +32,13 @@ class Seat:
 
     key: str
     position: int
-    state: Literal["expected", "busy", "finished", "failed", "paused"] = "expected"
-    pause: GraphInterrupt | None = None
+    state: Literal["expected", "busy", "finished", "failing", "failed", "paused"] = "expected"
+    interrupts: Sequence[Interrupt] = ()
 
 
 class Turn:
+    """It keeps no exception that was raised: the traceback would hold the whole run in memory for good."""
+
     def __init__(
         self, task: Task, calls: Sequence[ToolCall], expected: Collection[str] | None, *, parallel: bool
     ) -> None:
@@ -54,7 +59,12 @@ class Turn:
         self._hurried = False
         self.alone = task.tool_node is not None and not self._elsewhere
         """Whether nothing but these calls can pause or fail the task."""
-        self.pause: GraphInterrupt | None = None
+        self._for_host: Exception | None = None
+        self._ending: Exception | None = None
+
+    def ending(self) -> Exception | None:
+        """What every call raises once the turn has paused."""
+        return copy.copy(self._ending)
 
     def sit(self, call: ToolCall) -> Seat:
         """Ids can be empty or repeated, and arguments rewritten, so the closest free seat is taken."""
@@ -79,38 +89,52 @@ class Turn:
     def keep(self, task: Task, record: Record) -> Steps[None]:
         """Save the record if the task turns out not to finish. If it does, its own writes make the record needless."""
         self._unsaved.append(record)
-        if self._hurried or (record.round != journal.UNASKED and not self.alone):
+        # While a sibling still works, a crash or a second resume would find an approved call with no outcome.
+        last = self.alone and sum(seat.state in ("expected", "busy") for seat in self._seats) < 2
+        if self._hurried or (record.round != journal.UNASKED and not last):
             yield from self._save(task)
 
     def finish(self, seat: Seat) -> None:
         seat.state, self._moved_at = "finished", time.monotonic()
 
-    def fail(self, task: Task, seat: Seat, record: Record | None) -> Steps[None]:
+    def fail(self, task: Task, seat: Seat, error: BaseException, record: Record | None) -> Steps[None]:
         """The error may end the task, or be handled. If the task pauses, `record` stands for the handled error."""
         self._hurried = True
         if record:
             self._failures[seat] = record
-        seat.state, self._moved_at = "failed", time.monotonic()
-        yield from self._save(task)
+        if isinstance(error, AlreadyDecided | SetupError):
+            self._for_host = copy.copy(error)  # A sibling's pause must not hide it.
+        seat.state, self._moved_at = "failing", time.monotonic()
+        try:
+            yield from self._save(task)
+            if self._all_wait and self._parallel and isinstance(error, Exception):
+                # An async ToolNode would leave the others running, with their results unsaved, beside its own retry.
+                yield from until(lambda: self._settled(self._seats))
+        finally:
+            seat.state = "failed"
 
-    def join(self, task: Task, seat: Seat, pause: GraphInterrupt) -> Steps[GraphInterrupt]:
+    def join(self, task: Task, seat: Seat, pause: GraphInterrupt) -> Steps[Exception]:
         """Wait for the other calls, and return one pause that holds the interrupts of them all."""
-        seat.pause, seat.state, self._moved_at = pause, "paused", time.monotonic()
+        seat.interrupts, seat.state, self._moved_at = pause.args[0], "paused", time.monotonic()
 
         def leads() -> bool:
             return next(other for other in self._seats if other.state == "paused") is seat
 
+        def ready() -> bool:
+            return self._settled(self._seats) and all(other.state != "failing" for other in self._seats)
+
         # A sync ToolNode reports the first error in order, so later calls can give their worker threads back.
         # An async one reports the first in time, so all must wait.
-        yield from until(lambda: self.pause or (self._settled(self._seats) if leads() else not self._all_wait))
-        if self.pause is None and leads():
+        yield from until(lambda: self._ending or (ready() if leads() else not self._all_wait))
+        if self._ending is None and leads():
             self._hurried = True
             self._unsaved.extend(self._failures.values())
             try:
                 yield from self._save(task)
             finally:
-                self.pause = GraphInterrupt(tuple(i for each in self._seats if each.pause for i in each.pause.args[0]))
-        return self.pause or pause
+                interrupts = tuple(each for other in self._seats for each in other.interrupts)
+                self._ending = self._for_host or GraphInterrupt(interrupts)
+        return self.ending() or pause
 
     def earlier_calls(self, seat: Seat) -> Literal["finished", "busy", "stopped"]:
         earlier = self._seats[: seat.position]
