@@ -44,9 +44,7 @@ async def sign_in(
             'Register it with the provider and set "oauth": {"client_id": ...}, or put a key in "headers".'
         ) from None
     except (OAuthFlowError, httpx.HTTPError) as error:
-        # The SDK's account of a malformed token response quotes it.
-        why = cause(error).partition(": 1 validation")[0]
-        raise ConnectionError(f"Signing in to {name!r} failed: {shorten(why, 300)}. Connect again.") from None
+        raise ConnectionError(f"Signing in to {name!r} failed: {shorten(cause(error), 300)}. Connect again.") from None
     if signed_in:
         await account.keep(signed_in)
 
@@ -76,7 +74,12 @@ class _Trip:
     async def _show(self, url: str) -> None:
         shown = await asyncio.to_thread(self._open_url, url)
         address = await shown if inspect.isawaitable(shown) else shown
-        if not (isinstance(address, str) and self._arrive(address.strip())) and not self._listens:
+        address = address.strip() if isinstance(address, str) and address != url else ""
+        if self._arrive(address):
+            return
+        if address.startswith(("http://", "https://")):
+            raise ValueError("That address is not where this sign-in ended. Connect again, and copy all of it.")
+        if not self._listens:
             raise ValueError("With redirect_uri, open_url must return the address to which the browser was sent back.")
 
     def _arrive(self, address: str) -> bool:

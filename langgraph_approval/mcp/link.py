@@ -87,7 +87,8 @@ class Link:
             async with asyncio.timeout(patience):
                 result = await session.ask(lambda client: client.send_request(request, types.CallToolResult))
         except TimeoutError:
-            raise NoAnswer(f"It did not answer within {patience:g} s") from None
+            self.failure = NoAnswer(f"It did not answer within {patience:g} s")
+            raise copy(self.failure) from None
         except ValidationError:
             raise NoAnswer("Its answer was not a tool's result") from None
         except (NotSent, NoAnswer) as error:
@@ -181,8 +182,14 @@ class Link:
         if self.connection.problem:
             raise NotSent(self.connection.problem)
         if self._sessions and not (session := self._sessions[-1]).is_over:
+            if session.is_busy and session is self._listed and not self.failure:
+                return self.definitions  # Many servers answer nothing while a call runs.
             try:
                 return await session.ask(_all_tools)
+            except asyncio.CancelledError:
+                if not session.is_busy:
+                    session.stop()  # It hangs, so the next load starts it afresh.
+                raise
             except (SessionEnded, NoAnswer):
                 session.stop()  # Listing changes nothing, so it can be repeated.
         options = self.connection.options.get("session_kwargs", {})

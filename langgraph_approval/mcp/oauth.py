@@ -4,10 +4,12 @@ Attached to a connection, that client would hold a lock across every call and op
 After a restart it would not refresh, because it stores neither the token's expiry nor the token endpoint.
 """
 
+import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
+from contextvars import ContextVar
 from typing import Any, Literal, Self
 
 import httpx
@@ -25,6 +27,10 @@ from langgraph_approval.mcp.errors import NotSent, SignInNeeded
 
 _EARLY = 30
 """Seconds before its expiry at which a token is refreshed."""
+
+# The SDK logs a traceback for each failure that it raises, and one about a malformed token quotes the token.
+_signing_in: ContextVar[bool] = ContextVar("mcp_signing_in", default=False)
+logging.getLogger(OAuthClientProvider.__module__).addFilter(lambda record: not (record.exc_info and _signing_in.get()))
 
 
 class SignIn(BaseModel):
@@ -101,7 +107,8 @@ class OAuth(OAuthClientProvider):
         probe = httpx.Request("POST", self.context.server_url)
         challenge = {"WWW-Authenticate": refusal.challenge} if refusal else {}
         response = httpx.Response(refusal.status if refusal else 401, headers=challenge, request=probe)
-        async with aclosing(self.async_auth_flow(probe)) as flow:
+        async with aclosing(self.async_auth_flow(probe)) as flow, AsyncExitStack() as stack:
+            stack.callback(_signing_in.reset, _signing_in.set(True))
             await anext(flow)
             while (request := await flow.asend(response)) is not probe:
                 discovering = self.context.protected_resource_metadata is None

@@ -4,6 +4,7 @@ import asyncio
 import os
 import weakref
 from collections.abc import Iterable
+from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -123,10 +124,10 @@ class McpServers:
 
     def close(self) -> None:
         """Close all connections, and return once the child processes are gone. Loading again reopens them."""
-        worker.submit(self._close()).result()
+        self._close().result()
 
     async def aclose(self) -> None:
-        await asyncio.shield(worker.run(self._close()))
+        await asyncio.shield(asyncio.wrap_future(self._close()))
 
     def __enter__(self) -> Self:
         self._entered.append(None)
@@ -169,7 +170,7 @@ class McpServers:
     async def _load(self, names: Iterable[str], user: str | None, *, patient: bool = True) -> list[Link]:
         self._closed = False
         links = [self._link(name, user or current_user()) for name in names if self._is_enabled(name)]
-        await asyncio.gather(*(worker.run(link.load(patient=patient)) for link in links))
+        await asyncio.gather(*(asyncio.wrap_future(worker.submit(link.load(patient=patient))) for link in links))
         return links
 
     async def _reload(self, link: Link, user: str | None) -> None:
@@ -210,9 +211,9 @@ class McpServers:
                 await source.load()  # So that the tool follows, if it has changed for everyone.
             raise
 
-    async def _close(self) -> None:
+    def _close(self) -> Future[None]:
         self._closed = True
-        await _close_all(self._links)
+        return worker.submit(_close_all(self._links))
 
 
 def _store(folder: str | os.PathLike[str] | None, ledger: "Ledger | None", key: str | None) -> Store:

@@ -42,6 +42,10 @@ class Session:
     def is_over(self) -> bool:
         return self._stopping.is_set() or self.is_lost
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._requests)
+
     def stop(self) -> None:
         self._stopping.set()
 
@@ -90,7 +94,7 @@ class Session:
             _open.discard(self)
 
     def _is_idle(self) -> bool:
-        return self._idle is not None and not self._requests and time.monotonic() - self._used > self._idle
+        return self._idle is not None and not self.is_busy and time.monotonic() - self._used > self._idle
 
 
 async def end(sessions: list[Session]) -> None:

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, Literal, Self
 
+from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, ToolException
 from langchain_mcp_adapters.tools import _convert_call_tool_result
 from mcp import McpError, types
@@ -71,7 +72,7 @@ class McpTool(BaseTool):
         declared = {key: value for key, value in (self.metadata or {}).items() if key == "approval"}
         self.description = definition.description or ""
         self.args_schema = {"properties": {}, **definition.inputSchema}
-        # As the adapters lay it out. Only the four hints are taken, since a server can send any other key.
+        # As the adapters lay it out. Only the known hints are taken, since a server can send any other key.
         self.metadata = {key: hints[key] for key in types.ToolAnnotations.model_fields if key in hints} | declared
         declare(self, server=self._server, name_on_server=definition.name)
         self._definition, self._check_output = definition, None
@@ -84,6 +85,8 @@ class McpTool(BaseTool):
 
     def _call(self, args: dict[str, Any]) -> Steps[Any]:
         server, definition, user, gated = self._server, self._definition, current_user(), scope.current.get()
+        if user is None and Task.of() is None:  # Invoked directly, it must still honour the user in its config.
+            user = ensure_config().get("configurable", {}).get("approval_user")
         record = gated.case.record if gated and gated.case.name == self.name else None
         approved = record is not None and record.stage == "started"
         pause = None
