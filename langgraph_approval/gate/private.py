@@ -199,7 +199,8 @@ def _saved(writes: Any, channel: str) -> list[Any]:
 
 def injected_keys(tool: BaseTool) -> frozenset[str]:
     """The arguments that `ToolNode` fills in itself, and drops if the model sends them."""
-    return frozenset(_get_all_injected_args(tool).all_injected_keys)
+    found = _get_all_injected_args(tool)
+    return frozenset(filter(None, (*found.all_injected_keys, found.runtime)))
 
 
 def runs_directly(handler: Callable[..., Any]) -> bool:

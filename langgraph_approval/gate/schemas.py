@@ -6,7 +6,7 @@ from typing import Any, NoReturn, get_args
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
-from langgraph_approval.rules.arguments import ArgumentError
+from langgraph_approval.rules.arguments import ArgumentError, plain
 from langgraph_approval.rules.text import shorten
 
 Validator = Callable[[dict[str, Any]], Any]
@@ -55,6 +55,7 @@ def _json_validator(schema: Mapping[str, Any]) -> Validator:
         return unusable
 
     def validate(args: dict[str, Any]) -> dict[str, Any]:
+        args = plain(args)
         try:
             problems = [] if compiled.is_valid(args) else list(islice(compiled.iter_errors(args), _SHOWN))
         except ValueError as error:

@@ -64,7 +64,7 @@ class Spec:
 
     @cached_property
     def injected(self) -> frozenset[str]:
-        return frozenset() if self._tool is None or not self.checks_itself else private.injected_keys(self._tool)
+        return frozenset() if self._tool is None else private.injected_keys(self._tool)
 
     @cached_property
     def schema(self) -> dict[str, Any] | None:

@@ -48,7 +48,9 @@ def plain(value: Any) -> Any:
     """
     if isinstance(value, Enum):
         return plain(value.value)
-    if isinstance(value, str | int | None):
+    if isinstance(value, str):
+        return str.__str__(value)  # A subclass, such as a message's `text`, becomes a plain string.
+    if isinstance(value, int | None):
         return value
     if isinstance(value, float) and value != value:
         # Every comparison with NaN is false, so it would slip past any `deny_if`.

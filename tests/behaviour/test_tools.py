@@ -5,7 +5,7 @@ from typing import Annotated
 import pytest
 from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, InjectedToolCallId, Tool, ToolException, tool
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool, ToolException, tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_stream_writer
 from langgraph.prebuilt import InjectedState
@@ -52,6 +52,17 @@ def test_injected_arguments_arrive_and_neither_the_model_nor_an_edit_can_set_the
     assert request.args == {"word": "a"}
     quick_rig.send(request.edit({"word": "b", "state": {"messages": []}, "call_id": "forged"}))
     assert quick_rig.told[0].content.endswith("b 2 7 7")
+
+
+def test_a_json_schema_tool_gets_its_injected_arguments_and_takes_any_kind_of_string(quick_rig):
+    def post(runtime: ToolRuntime, **args):
+        quick_rig.ran.append((args, runtime.tool_call_id))
+
+    schema = {"type": "object", "properties": {"text": {"type": "string"}}, "additionalProperties": False}
+    made = StructuredTool(name="post", description="Post.", args_schema=schema, func=post)
+    [request] = quick_rig.make([{**call("post", text="a"), "id": "7"}], tools=[made]).say()
+    quick_rig.send(request.edit({"text": ToolMessage("b", tool_call_id="").text}))
+    assert quick_rig.ran == [({"text": "b"}, "7")]
 
 
 def test_tools_of_other_classes_work(quick_rig):
