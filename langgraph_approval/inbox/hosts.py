@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from langgraph.pregel import Pregel
 from langgraph.types import Command
+from langgraph_sdk.auth import is_studio_user
 from langgraph_sdk.errors import NotFoundError
 from pydantic import PydanticUserError, TypeAdapter
 
@@ -86,13 +87,15 @@ class ServerHost:
         self._client = client
 
     def look(self, thread_id: str, wake: Wake) -> Steps[Place]:
+        threads = self._client.threads
         try:
-            thread = yield _request(self._client.threads.get, thread_id)
-            state = yield _request(self._client.threads.get_state, thread_id)
+            state = yield _request(threads.get_state, thread_id)
+            checkpoint_id = (state.get("checkpoint") or {}).get("checkpoint_id") or ""
+            # Anywhere else the thread is not resumed, so the second request is saved.
+            busy = checkpoint_id != wake.checkpoint_id or (yield _request(threads.get, thread_id))["status"] == "busy"
         except NotFoundError:
             return Place("")
-        checkpoint_id = (state.get("checkpoint") or {}).get("checkpoint_id") or ""
-        return Place(checkpoint_id, frozenset(request.id for request in pending(state)), thread["status"] == "busy")
+        return Place(checkpoint_id, frozenset(request.id for request in pending(state)), busy)
 
     def resume(self, thread_id: str, answers: Mapping[str, Any], wake: Wake) -> Steps[Any]:
         # A server takes `context` or `configurable`, never both. It fills the context from `configurable`, whereas
@@ -113,6 +116,8 @@ class ServerHost:
 
         # Inside a LangGraph server the run can be the requester's own, the way a cron's runs are its creator's.
         user, permissions = yield from self._as_authenticated(thread_id, wake.requester)
+        if is_studio_user(user):  # Auth handlers know Studio's user by its class, which is not stored.
+            return (yield run)
 
         async def as_requester() -> Any:
             server.set_auth_ctx(sys.modules["langgraph_api.auth.custom"].normalize_user(user), permissions)

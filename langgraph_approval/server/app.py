@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Request
 from starlette.applications import Starlette
 
 from langgraph_approval.config.store import RuleStore, store_of
@@ -50,7 +50,7 @@ def add_approvals(
         audit_role: The role that reads the audit trail and every request.
         admin_role: The role that changes settings and policies. It reads the audit trail too.
         token_header: The header in which your authentication expects the token that a person signs in with.
-        sweep_every: The pause between sweeps. None if another process sweeps.
+        sweep_every: The longest pause between sweeps. None if another process sweeps.
     """
     if not isinstance(inbox, Inbox):
         raise TypeError(f"The second argument is an Inbox, as in Inbox(ledger, get_client()). Got {inbox!r}.")
@@ -61,7 +61,7 @@ def add_approvals(
 
     gates = list(gates)
     desk = Desk(inbox, _rules_of(gates, rules), gates, general_role, audit_role, admin_role)
-    api = _api(desk, path.rstrip("/"))
+    api = _api(desk)
     api.parent = app
     api.state = app.state  # An app's own `authenticate` may look for its resources there.
     if authenticate:
@@ -85,11 +85,15 @@ def _rules_of(gates: list[GateCore], rules: RuleStore | None) -> RuleStore | Non
     return rules
 
 
-def _api(desk: Desk, path: str) -> Api:
-    api = Api(title="Approvals", version="1", openapi_url=None, servers=[{"url": path}])
+def _api(desk: Desk) -> Api:
+    api = Api(title="Approvals", version="1", openapi_url=None)
     api.desk = desk
     schema = APIRouter()
-    schema.get("/openapi.json", include_in_schema=False)(lambda: api.openapi())
+
+    @schema.get("/openapi.json", include_in_schema=False)
+    def openapi(request: Request) -> dict[str, Any]:
+        return api.openapi() | {"servers": [{"url": request.scope["root_path"]}]}
+
     routers = [session.router, decisions.router, audit.router, schema]
     if desk.rules is not None:
         routers.append(settings.router)
@@ -116,11 +120,13 @@ def _sweep_while_running(app: Starlette, inbox: Inbox, pause: float) -> None:
     app.router.lifespan_context = lifespan
 
 
-async def _sweep(inbox: Inbox, pause: float) -> None:
+async def _sweep(inbox: Inbox, longest: float) -> None:
+    pause = longest
     while True:
-        backlog = False
         try:
-            backlog = (await inbox.asweep()).resumed > 0
+            # The inbox resumes only so many runs at once, so while it has work the sweeps come sooner.
+            pause = min(0.25 if (await inbox.asweep()).resumed else 2 * pause, longest)
         except Exception as error:
+            pause = longest
             logger.warning("A sweep failed, and the next one is in %g s. %r", pause, error)
-        await asyncio.sleep(min(pause, 0.1) if backlog else pause)
+        await asyncio.sleep(pause)

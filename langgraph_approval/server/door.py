@@ -36,11 +36,14 @@ class Door(Mount):
         self._page, self._token_header = page, token_header.lower()
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        # Also without the last slash, which a LangGraph server's own catch-all route would take.
         if scope["type"] != "http":
             return Match.NONE, {}
-        match, child = super().matches(scope)
-        return (match, child) if match is Match.FULL else super().matches({**scope, "path": scope["path"] + "/"})
+        # A mounted app expects the whole path, which FastAPI(root_path=...) behind a proxy does not give it.
+        root, path = scope.get("root_path", ""), scope["path"]
+        path = path if path.startswith(f"{root}/") else root + path
+        # It also matches without the last slash, which a LangGraph server's own catch-all route would take.
+        match, child = super().matches({**scope, "path": f"{path}/"})
+        return match, child and {**child, "path": path}
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:

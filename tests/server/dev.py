@@ -53,7 +53,7 @@ class DevServer:
         (self.folder / "langgraph.json").write_text(json.dumps(self.config))
         options = ["--no-browser", "--no-reload", "--port", str(self.port), "--n-jobs-per-worker", str(self._jobs)]
         with open(self.folder.parent / "server.log", "ab") as log:
-            self._process = subprocess.Popen(
+            self.process = subprocess.Popen(
                 [sys.executable, "-m", "langgraph_cli", "dev", *options],
                 cwd=self.folder,
                 env=os.environ | OFFLINE | {"LOG_COLOR": "false"},
@@ -67,18 +67,18 @@ class DevServer:
             raise
 
     def _is_up(self):
-        assert self._process.poll() is None, self.log[-5000:]
+        assert self.process.poll() is None, self.log[-5000:]
         try:
             return self.http(None).get("/").is_success
         except httpx.TransportError:
             return False
 
     def stop(self):
-        self._process.send_signal(signal.SIGINT)
+        self.process.send_signal(signal.SIGINT)
         try:
-            self._process.wait(30)
+            self.process.wait(30)
         finally:
-            self._process.kill()
+            self.process.kill()
             while self._clients:
                 self._clients.popitem()[1].close()
 

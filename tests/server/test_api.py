@@ -219,6 +219,13 @@ def test_an_app_keeps_its_lifespan_and_its_authentication_and_gains_the_sweeper(
             eventually(lambda: site.ledger.audit.events(kind="expired", request_id=request.id))
 
 
+def test_it_works_behind_a_proxy_that_strips_a_prefix(site):
+    with TestClient(site.app, root_path="/office") as client:
+        assert "console.js" in client.get("/approvals?request=1").text
+        assert caller(client)("bob", "GET", "openapi.json").json()["servers"] == [{"url": "/office/approvals"}]
+        assert client.get("/approvals-of-yours").status_code == 404
+
+
 def test_a_wrong_kind_of_user_lets_nobody_in(tmp_path):
     site = Site(tmp_path, authenticate=lambda: "bob")
     with site.ledger, pytest.raises(TypeError, match="must return an Approver"):
