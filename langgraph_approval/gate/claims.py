@@ -6,7 +6,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 from langgraph_approval.gate import trail
@@ -154,18 +154,22 @@ def _owe(key: str, write: Callable[[], None]) -> None:
 
 def _pay() -> None:
     global _payer
+    time.sleep(_RETRY)
     while True:
-        time.sleep(_RETRY)
         with _lock:
             if not _owed:
                 _payer = None
                 return
-            keys = list(_owed)
-        for key in keys:
-            with suppress(LedgerError, KeyError):
-                _owed[key]()
-                with _lock:
-                    del _owed[key]
+            key, write = next(iter(_owed.items()))
+            _owed.move_to_end(key)  # One ledger that stays down must not hold up the others.
+        try:
+            write()
+        except LedgerError:
+            time.sleep(_RETRY)
+            continue
+        with _lock:
+            if _owed.get(key) is write:
+                del _owed[key]
 
 
 def _forget_parent() -> None:

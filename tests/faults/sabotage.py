@@ -45,6 +45,10 @@ def forget_old_requests(real, task):
     return real(task) if task.answers else {}
 
 
+def drop_results(real, turn, task, record):
+    return iter(()) if record.stage == "done" else real(turn, task, record)
+
+
 def keep_grants(real, grant, period, now):
     return grant is not None
 
@@ -56,7 +60,7 @@ SABOTAGE = {
     "an approval needs no id": lambda: around(answers, "check", trust_idless_answers),
     "a pending call is judged afresh": lambda: around(journal, "records", forget_old_requests),
     "the start of a tool is not saved": lambda: never_save("started"),
-    "a finished sibling is not saved": lambda: patch.object(Turn, "keep", lambda *_: iter(())),
+    "a finished sibling is not saved": lambda: around(Turn, "keep", drop_results),
     "any grant covers any call": lambda: patch.object(thread.Thread, "holds", lambda self, *_: bool(self.grants)),
     "grants outlast a change of mode": lambda: around(thread, "in_force", keep_grants),
     "abandoned calls get no result": lambda: patch.object(history, "is_valid", lambda *_, **__: True),

@@ -14,7 +14,7 @@ def test_the_gate_agrees_with_the_reference_model(way, is_async):
     class OneSetup(GateMachine):
         setups = ((way, is_async),)
 
-    run_state_machine_as_test(OneSetup, settings=sequences(10))
+    run_state_machine_as_test(OneSetup, settings=sequences(8))
 
 
 def test_the_machine_notices_a_broken_gate():

@@ -5,7 +5,7 @@ import time
 import pytest
 import time_machine
 from langchain.agents import create_agent
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool, tool
 from langgraph.types import Command, interrupt
 
 from langgraph_approval import AlreadyDecided, ApprovalMiddleware, Gate, pending, resume
@@ -140,11 +140,13 @@ def test_simultaneous_approvals_of_a_subagents_call_run_it_once(rig, own_gate):
     middleware = [ApprovalMiddleware(Gate())] if own_gate else []
     helper = create_agent(ScriptedModel([[*SEND, call("send", to="b")]]), rig.tools, middleware=middleware)
 
-    @tool
-    def delegate() -> str:
-        """Hand the work to a subagent."""
+    def ask():
         return helper.invoke({"messages": [("user", "Go.")]})["messages"][-1].text
 
+    async def aask():
+        return (await helper.ainvoke({"messages": [("user", "Go.")]}))["messages"][-1].text
+
+    delegate = StructuredTool.from_function(ask, aask, "delegate", "Hand the work to a subagent.")
     requests = rig.make([call("delegate")], Gate(tools={"delegate": "allow"}), [delegate]).say()
     assert len(losers(race(rig, [resume(*(request.approve() for request in requests))] * 3))) == 2
     assert sorted(rig.ran) == [("send", "a"), ("send", "b")] and saved_results(rig) == ["Done."]
