@@ -69,9 +69,7 @@ def main() -> None:
             f"| a tool's first call | {base * 1e6:.1f} | {small * 1e6:.1f} | {large * 1e6:.1f} | {large / small:.2f} |"
         )
 
-        print(
-            "\nThe file, in milliseconds. The baseline only parses it, with `yaml.safe_load`. Conditions are compiled already.\n"
-        )
+        print("\nThe file, in milliseconds. The baseline only parses it, with PyYAML. Conditions are cached.\n")
         print("| rules | baseline | read and check | change one tool, with a gate following |\n|---|---|---|---|")
         for size, path in zip(SIZES, paths, strict=True):
             store, states = RuleFile(path), itertools.cycle(["ask", "allow"])

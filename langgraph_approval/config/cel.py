@@ -40,6 +40,8 @@ def compile_condition(source: str) -> Callable[[Call], object]:
     """A function that returns true or false for a call, or raises. A bad condition raises `ValueError` here."""
     if not source.strip() or len(source) > MAX_LENGTH or _UNSAFE.search(source):
         raise ValueError(f"A condition is 1 to {MAX_LENGTH:,} characters of text, such as 'args.amount < 100'.")
+    if "\xa0" in source:
+        raise ValueError("Bad condition: it has a no-break space. Type it again with plain spaces.")
     try:
         program = _environment().compile(source)
     except RuntimeError as error:

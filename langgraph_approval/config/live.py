@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from langgraph_approval.config.document import Document
 from langgraph_approval.config.errors import Problem, RuleError
 from langgraph_approval.config.reading import read_document
-from langgraph_approval.gate.core import GateCore
 from langgraph_approval.rules.ruleset import Rules
 from langgraph_approval.rules.spelling import misspellings
 
 if TYPE_CHECKING:
     from langgraph_approval.config.store import RuleStore
+    from langgraph_approval.gate.core import GateCore
 
 logger = logging.getLogger("langgraph_approval")
 
@@ -32,7 +32,7 @@ _registry = threading.Lock()
 class Follower:
     """A gate's `source`. A thread watches the store, and callers that may block also look for themselves."""
 
-    def __init__(self, store: "RuleStore", gate: GateCore) -> None:
+    def __init__(self, store: "RuleStore", gate: "GateCore") -> None:
         self.store = store
         self.problem: str | None = None
         """Why the stored rules are not the ones in force, if they are not."""

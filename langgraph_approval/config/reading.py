@@ -60,8 +60,8 @@ def _tidy(data: Any, model: type[Settings], place: Place, mistakes: list[tuple[P
         at = (*place, key)
         if at == ("$schema",) or (key in sections and not value):
             continue
-        if key == "tools":
-            mistakes += _joined_names(value, at)
+        if key in ("tools", "secret", "name", "role"):
+            mistakes += _odd_names(value, at)
         if key not in model.model_fields:
             # In braces, YAML cuts a bare condition at its comma and takes the rest for a key.
             remedy = "Put the condition before it in quotes." if ")" in key or "]" in key else None
@@ -84,11 +84,18 @@ def _tidy(data: Any, model: type[Settings], place: Place, mistakes: list[tuple[P
     return kept
 
 
-def _joined_names(tools: Any, place: Place) -> Iterator[tuple[Place, str]]:
-    """`pay, refund` would match nothing, and so restrict nothing."""
-    for name in [tools] if isinstance(tools, str) else tools or ():
-        if isinstance(name, str) and re.search(r"[,|]", name):
-            yield (*place, name), f"{name!r} is read as one tool's name. Give each tool its own entry."
+def _odd_names(names: Any, place: Place) -> Iterator[tuple[Place, str]]:
+    """Names that would match nothing, and so restrict nothing."""
+    joined = r"[,|]|^[^:]* [^:]*$" if isinstance(names, str) else r"[,|]"
+    for name in [names] if isinstance(names, str) else names or ():
+        if not isinstance(name, str):
+            continue
+        at = (*place, name) if isinstance(names, dict) else place
+        # Some scripts and emoji are spelt with joiners.
+        if not re.sub("(?<=[^ -~])[\u200c\u200d]", "", name).isprintable() or name != name.strip():
+            yield at, f"{name!r} has a stray or invisible character. Type it again."
+        elif place[-1] in ("tools", "secret") and re.search(joined, name):
+            yield at, f"{name!r} is read as one name. Give each its own entry."
 
 
 def _explain(error: ValidationError) -> Iterator[tuple[Place, str]]:

@@ -11,7 +11,8 @@ from langgraph_approval.extras import needs_extra
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-MAX_LENGTH = 100_000
+MAX_LENGTH = 10_000
+"""The parser takes quadratic time on some broken lines."""
 _JOINS = {"program", "list", "pipeline", "redirected_statement"}
 _OPERATORS = {";", "&&", "||", "|"}
 _QUOTED = r"""'[^']*'|"(?:[^"\\$`]|\\[^\n])*\""""
@@ -20,7 +21,7 @@ _WORD = re.compile(rf"(?:[\w@%+=:,./^~*?\[\]\x80-\U0010ffff-]|\\[ -~]|{_QUOTED})
 _FIXED = re.compile(rf"(?:[\w@%+=:,./\x80-\U0010ffff-]|\\[ -~]|{_QUOTED})++")
 """The same without `~` and wildcards: it can only mean itself."""
 _PLAUSIBLE = re.compile(rf"(?:{_WORD.pattern}|[ \t\n;&|>]|<(?!<)|\\\n|(?<![^ \t\n;&|])#.*+)*+")
-"""Only such lines reach the parser, whose C code is slow on here-documents and can crash on brace expansion."""
+"""Only such lines reach the parser, which keeps hostile text away from most of its C code."""
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|[12]?>>?[ ]*/dev/null|<[ ]*/dev/null")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _BLANK = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n)*+")

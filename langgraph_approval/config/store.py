@@ -16,11 +16,11 @@ from langgraph_approval.config.draft import Draft
 from langgraph_approval.config.errors import Conflict, RuleError
 from langgraph_approval.config.live import Follower, followers_of
 from langgraph_approval.config.reading import read_document
-from langgraph_approval.gate.core import GateCore
 from langgraph_approval.rules.policy import Policy
 from langgraph_approval.rules.rule import Rule
 
 if TYPE_CHECKING:
+    from langgraph_approval.gate.core import GateCore
     from langgraph_approval.ledger.documents import Revision
     from langgraph_approval.ledger.ledger import Ledger
 
@@ -246,7 +246,7 @@ class LedgerRules(RuleStore):
         return str(number) if self._documents.add(self._key, number, text, by or getpass.getuser()) else None
 
 
-def store_of(gate: GateCore) -> RuleStore | None:
+def store_of(gate: "GateCore") -> RuleStore | None:
     """The store that a gate from `load_gate` follows."""
     return gate.source.store if isinstance(gate.source, Follower) else None
 

@@ -3,6 +3,8 @@
 Every scalar but null stays text, and the models decide what it means: a tool `on` or a role `007` survives.
 """
 
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -16,10 +18,11 @@ with needs_extra("rules"):
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 8_000_000
 MAX_DEPTH = 20
+_PAIR = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w")
 _QUOTE = "Put the whole value in quotes."
 _HINTS = {
     "\t": "Indent with spaces, not tabs.",
-    "\xa0": "This line has a no-break space. Type it again with plain spaces.",
+    "```": "Remove the Markdown fence.",
     "“": "This line has curly quotes. Use straight ones.",
     "*": "A name that starts with * needs quotes.",
     "!": "A condition that starts with ! needs quotes.",
@@ -52,14 +55,19 @@ class Node:
 
 def parse(text: str, name: str) -> Node:
     """Raises `RuleError`."""
+    # libyaml refuses the pairs in which JSON escapes an emoji, so those strings are left to `json`.
+    readable = _PAIR.sub("_" * 12, text) if text.lstrip().startswith("{") else text
     try:
-        return _Builder(name, text, yaml.parse(text, yaml.CBaseLoader)).root()
+        return _Builder(name, text, yaml.parse(readable, yaml.CBaseLoader)).root()
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a secret.
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
         lines = text.splitlines()
         near = "".join(lines[number] for number in marks if number < len(lines))
         hint = next((hint for sign, hint in _HINTS.items() if sign in near), "Check its indentation and its quotes.")
+        if "\xa0" in text:  # The parser often stumbles only some lines later.
+            number = text.count("\n", 0, text.index("\xa0")) + 1
+            hint = f"Line {number} has a no-break space. Type it again with plain spaces."
         context = f", {error.context} that starts on line {marks[-1] + 1}" if error.context else ""
         problem = Problem(marks[0] + 1, f"This is not valid YAML: {error.problem}{context}. {hint}")
     except yaml.reader.ReaderError as error:
@@ -113,6 +121,8 @@ class _Builder:
         before = self.values, self.characters
         if isinstance(event, yaml.ScalarEvent):
             node.data = None if not event.style and event.value in ("null", "Null", "NULL", "~") else event.value
+            if event.style == '"' and "_" * 12 in event.value and _PAIR.search(self.text, node.start, node.end):
+                node.data = json.loads(self.text[node.start : node.end])
             self.count(node, 1, len(event.value))
             # A `|` text ends past its line breaks, which belong to the layout.
             node.end = node.start + len(self.text[node.start : node.end].rstrip())

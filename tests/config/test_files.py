@@ -66,14 +66,18 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("tools:\n\xa0\xa0a: ask\n", 2, "invisible"),
         ("tools:\n  “a”: disabled\n", 2, "curly"),
         ("tools:\n  a:ask\n", 1, "space after each colon"),
-        ("tools:\n  a, b: disabled\n", 2, "one tool"),
+        ("tools:\n  a, b: disabled\n", 2, "one name"),
         ("tools:\n  a: ask\x1b\n", 2, "control character"),
         ("default: ask\n# café\n".encode("cp1252"), 2, "Save the file as UTF-8"),
         ("default: ask\n---\ndefault: allow\n", 3, "second YAML document"),
+        ("policies:\n  - name: p\n    tools: [pay\xa0]\n", 3, "invisible"),
+        ("policies:\n  - name: p\n    tools:\n      pay\n      refund\n", 3, "one name"),
+        ("default:\xa0ask  # Why.\n\ntools: {}\n", 3, "Line 1 has a no-break space"),
+        ("```yaml\ndefault: ask\n```\n", 1, "Markdown"),
         ("version: 2\n", 1, "Upgrade"),
         (POLICY + "    timeout: 5\n", 4, "Give its unit"),
         (POLICY + "  - name: p\n    tools: b\n", 4, "Two policies"),
-        ("policies:\n  - name: p\n    tools: pay, refund\n", 3, "one tool"),
+        ("policies:\n  - name: p\n    tools: pay, refund\n", 3, "one name"),
         (POLICY + "    agents: [slaes]\nagents:\n  sales:\n", 4, "Did you mean 'sales'"),
         (POLICY + "agents:\n  sales:\n    policies: [p]\n", 6, "is global"),
         (POLICY + "agents:\n  sales:\n    policies: [q]\n", 6, "Unknown policy 'q'"),
@@ -99,6 +103,12 @@ def test_all_mistakes_are_reported_at_once(write):
     with pytest.raises(RuleError) as refusal:
         load_gate(write("defualt: ask\ntools:\n  a: alow\n  b: {sate: ask}\n"))
     assert [problem.line for problem in refusal.value.problems] == [1, 3, 4]
+
+
+def test_json_may_escape_an_emoji_as_a_pair(write):
+    store = RuleFile(write(json.dumps({"tools": {"a": {"description": "Pay? 💶", "state": "ask"}}})))
+    rule = store.set_tool("a", "allow").document.tools["a"]
+    assert (rule.description, rule.state) == ("Pay? 💶", "allow")
 
 
 def test_names_stay_text_and_anchors_work(write):

@@ -26,7 +26,7 @@ REFUSED = [
     "ls <<E\n$(evil)\nE", "A=1 ls", "A=1; ls", "PATH=. ls", "(ls)", "{ ls; }", "ls() { evil; }", "if ls; then ls; fi",
     "ls 'a", "ls &&", "ls\\\nof", "git status\\\nx", "git stat?s", "git {status,push}", "l[s]", "ls a#b; evil",
     "ls \\ #; evil", "ls\n\\\nevil", "git\nstatus", "git\xa0status", "! ls", "ls " + "a" * 200_000,
-    "ls {\U0010f000", "ls {1..\U000e0000", "ls <<a " * 14_000,
+    "ls {\U0010f000", "ls {1..\U000e0000", "ls <<a " * 1400,
 ]  # fmt: skip
 
 
@@ -48,7 +48,7 @@ def test_an_empty_entry_is_an_error_because_every_command_begins_with_it():
 
 
 def test_long_chains_do_not_exhaust_the_stack():
-    assert runs_only(" && ".join(["ls"] * 5000), ALLOWED)
+    assert runs_only(" && ".join(["ls"] * 1500), ALLOWED)
 
 
 WORDS = ["-l", "a", "'b c'", '"d;e"', "*", "f\\ g", "evil", "'$(evil)'", '"\\$(evil)"', "é", "2>&1", ">/dev/null ", "1"]
