@@ -64,7 +64,7 @@ class Session:
             # When its transport fails, the SDK leaves requests waiting.
             await asyncio.wait([asking, self.holder], return_when=asyncio.FIRST_COMPLETED)
             if not asking.done():
-                raise NoAnswer(f"The connection failed ({cause(self._failure)})" if self._failure else "It was closed")
+                raise NoAnswer("The connection ended" + (f" ({cause(self._failure)})" if self._failure else ""))
             return asking.result()
         except (anyio.ClosedResourceError, anyio.BrokenResourceError):
             raise NoAnswer("It closed the connection") from None

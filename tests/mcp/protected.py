@@ -152,6 +152,7 @@ class Protected:
             self._cut()
         if text == "poll":
             await context.close_sse_stream()
+            await asyncio.sleep(0.05)
         if text == "meet":  # Returns only once a second call is running too.
             while self.posted.count((user, text)) < 2:  # noqa: ASYNC110
                 await asyncio.sleep(0.005)

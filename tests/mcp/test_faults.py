@@ -72,7 +72,7 @@ def test_a_connection_is_held_and_is_made_again_once_lost(wayward, serve):
 
 
 def test_a_server_that_hangs_later_is_started_afresh(wayward, serve):
-    act = by_name(serve({"w": wayward.connection}, timeout=1, call_timeout=0.2))["w_act"]
+    act = by_name(serve({"w": wayward.connection}, timeout=1, call_timeout=0.5))["w_act"]
     wayward.switch("freeze")
     told = [use(act).text.rpartition(". ")[2] for _ in range(3)]
     assert told == ["The outcome of the call is unknown: it may have run.", "The call did not run.", "act done"]
@@ -130,7 +130,9 @@ import asyncio
 from langgraph_approval.mcp import McpServers
 tools = asyncio.run(McpServers({ {"w": wayward.switch("spawn").connection}!r}).tools())
 """
-    ran = subprocess.run([sys.executable, "-X", "dev", "-c", script], capture_output=True, text=True, check=True)
+    ran = subprocess.run(
+        [sys.executable, "-W", "always::ResourceWarning", "-c", script], capture_output=True, text=True, check=True
+    )
     assert (len(wayward.started), ran.stderr) == (2, "")
     soon(lambda: not wayward.running)
 

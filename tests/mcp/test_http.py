@@ -69,6 +69,13 @@ def test_an_answer_that_the_server_hands_over_later_still_arrives(opened):
     assert (use(post, text="poll").text, len(site.posted)) == ("posted as None", 1)
 
 
+def test_an_answer_that_cannot_be_fetched_later_is_not_waited_for(opened):
+    site, _, post = opened(event_store=Events(), retry_interval=10)
+    site.interfere = lambda request, body: b"last-event-id" in dict(request["headers"]) and Response(status_code=502)
+    told = use(post, text="poll").text
+    assert ("it may have run" in told, "within" in told, len(site.posted)) == (True, False, 1)
+
+
 def test_a_gateway_error_may_hide_a_call_that_ran(opened):
     site, _, post = opened()
     seen = []
