@@ -129,7 +129,12 @@ class Runner:
         load, config = self.load, {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": 10_000}
         if load.grants and not name.startswith(("stock", "agent", "graph")):
             grant = {"version": 1, "tool": "send", "scope": "same_arguments", "label": 'send(query="...")'}
-            grant |= {"expires_at": None, "mode": "always_ask", "mode_changes": 0}
+            grant |= {
+                "expires_at": None,
+                "mode": "always_ask",
+                "mode_changes": 0,
+                "thread_id": config["configurable"]["thread_id"],
+            }
             self.turn = load.turns
             await self.invoke(name, {"messages": [("user", "Hello.")]}, config)
             await self.invoke(

@@ -1,5 +1,6 @@
 """The `langgraph-approval` command."""
 
+import io
 import sys
 
 from langgraph_approval.extras import needs_extra
@@ -11,4 +12,6 @@ def main() -> None:
             from langgraph_approval.cli.app import app
     except ModuleNotFoundError as error:
         sys.exit(str(error))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Arguments may hold text that the terminal cannot encode.
     app()

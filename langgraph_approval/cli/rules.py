@@ -103,15 +103,17 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say whether one call would run, ask or be refused, and why."""
-    from langgraph_approval.config.review import judge_call, spec_for
+    from langgraph_approval.config.review import spec_for
+    from langgraph_approval.gate.core import judge_call
     from langgraph_approval.gate.thread import Thread
+    from langgraph_approval.rules.profile import Profiles
 
     document = _read(file).document
     document.check_agent(agent, required=True)
     rules = document.rules_for(agent)
     spec = spec_for(tool, server, rules, _specs(tools))
     verdict = judge_call(
-        rules, spec, json_object(args), Thread(chosen=mode, plan=plan, unattended=unattended, user=user)
+        Profiles(rules), spec, json_object(args), Thread(chosen=mode, plan=plan, unattended=unattended, user=user)
     )
     policies = {key: [policy.name for policy in getattr(verdict, key)] for key in ("policies", "observed")}
     if as_json:

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -10,17 +10,13 @@ from langchain_core.tools import BaseTool
 
 from langgraph_approval.config.cel import arguments_in
 from langgraph_approval.config.document import VARIABLE, Document
-from langgraph_approval.gate.core import verdict
-from langgraph_approval.gate.thread import Thread
 from langgraph_approval.gate.tools import Spec, spec_of
 from langgraph_approval.hooks.gate import as_tools
-from langgraph_approval.rules.arguments import ArgumentError
 from langgraph_approval.rules.call import ToolInfo
 from langgraph_approval.rules.condition import source
 from langgraph_approval.rules.profile import Profile, Profiles
 from langgraph_approval.rules.ruleset import Rules
 from langgraph_approval.rules.spelling import misspellings
-from langgraph_approval.rules.verdict import Verdict
 from langgraph_approval.rules.words import suggest
 
 
@@ -48,15 +44,6 @@ def spec_for(tool: str, server: str | None, rules: Rules, specs: Collection[Spec
         return by_name[tool]
     server = server or max((name for name in rules.servers if tool.startswith(f"{name}_")), key=len, default=None)
     return Spec(ToolInfo(tool, server, server and tool.removeprefix(f"{server}_")))
-
-
-def judge_call(rules: Rules, spec: Spec, args: Mapping[str, Any], thread: Thread) -> Verdict:
-    """What a gate with these rules would say. A real one would want a ledger for the policies."""
-    try:
-        values, invalid = spec.values(args), None
-    except ArgumentError as error:
-        values, invalid = {}, str(error)
-    return verdict(rules, Profiles(rules).of(spec.info), spec, thread, values, invalid)
 
 
 def remarks(document: Document) -> Iterator[str]:

@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 
 from langgraph_approval.gate import journal
 from langgraph_approval.gate.core import GateCore, no_checkpointer
+from langgraph_approval.gate.errors import SetupError
 from langgraph_approval.gate.journal import Record
 from langgraph_approval.gate.private import Task
 from langgraph_approval.gate.steps import Steps
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 class Case:
     call: ToolCall
     """With the model's arguments only, not the injected ones."""
+    injected: Callable[[], dict[str, Any]]
     spec: Spec
     gates: tuple[GateCore, ...]
     """The outermost agent's first."""
@@ -57,6 +59,11 @@ class Case:
         """The task, for work that needs a checkpointer."""
         if self.task is None or not self.task.checkpointer:
             raise no_checkpointer(self.name)
+        if self.watched and self.task.is_root and self.parent and not self.parent.is_here(self.task):
+            raise SetupError(
+                f"{self.name} needs approval, but its agent runs in a thread of its own, where nobody would see the "
+                "request. Invoke that agent without a thread_id, or give it a gate and answer it yourself."
+            )
         return self.task
 
     @property

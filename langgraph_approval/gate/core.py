@@ -21,7 +21,7 @@ from langgraph_approval.rules.policy import Policy
 from langgraph_approval.rules.profile import Profile, Profiles, is_pattern
 from langgraph_approval.rules.rule import Rule, Server
 from langgraph_approval.rules.ruleset import Rules
-from langgraph_approval.rules.spelling import misspellings
+from langgraph_approval.rules.spelling import misspellings, slips
 from langgraph_approval.rules.verdict import Verdict, hidden, judge
 from langgraph_approval.rules.words import MODES, Mode, State
 
@@ -133,12 +133,7 @@ class GateCore:
         else:
             spec = Spec(tool) if isinstance(tool, ToolInfo) else self._known.get(tool) or Spec(ToolInfo(tool))
         thread = Thread.from_values(state or {}, chosen=mode, plan=plan, unattended=unattended, user=user)
-        try:
-            values, invalid = spec.values(args or {}), None
-        except ArgumentError as error:
-            values, invalid = {}, str(error)
-        profiles = self.profiles
-        return verdict(profiles.rules, profiles.of(spec.info), spec, thread, values, invalid)
+        return judge_call(self.profiles, spec, args or {}, thread)
 
     def offer(self, tools: Sequence[T], gates: Sequence["GateCore"], thread: Thread) -> list[T]:
         """The tools that the model may be told about, under this gate and those of the agents above."""
@@ -148,7 +143,7 @@ class GateCore:
         last_basis, shown = self._offered
         if len(basis) != len(last_basis) or not all(map(operator.is_, basis, last_basis)):
             self.check(tools)
-            shown = [tool for tool in tools if _shows(gates, tool, plan=thread.plan)]
+            shown = visible(gates, tools, thread)
             self._offered = basis, shown
         return list(shown)
 
@@ -161,7 +156,12 @@ class GateCore:
                 where = " and ".join(f"server {owner!r}" if owner else "your own code" for owner in owners)
                 raise SetupError(f"Two tools are named {name!r}, from {where}. Rename one, or leave it out.")
         rules = self.rules
-        if problems := list(misspellings(rules, [spec.info for spec in specs])):
+        problems = list(misspellings(rules, [spec.info for spec in specs]))
+        for spec in specs:
+            if secret := self.profiles.of(spec.info).secret:
+                names = {name for argument in spec.arguments for name in argument.names}
+                problems += slips(f"For {spec.info.name}, secret= names", secret, names)
+        if problems:
             raise SetupError(" ".join(problems))
         if len(self._known) > _MAX_KNOWN:
             self._known = {}
@@ -171,6 +171,15 @@ class GateCore:
                 if not is_pattern(name) and rules.tools[name].state in ("ask", "disabled"):
                     message = f"The rule for {name!r} names no tool here, and tools without a rule run. Check the name."
                     warnings.warn(message, stacklevel=2)
+
+
+def judge_call(profiles: Profiles, spec: Spec, args: Mapping[str, Any], thread: Thread) -> Verdict:
+    """The verdict on a call that is not being made."""
+    try:
+        values, invalid = spec.values(args), None
+    except ArgumentError as error:
+        values, invalid = {}, str(error)
+    return verdict(profiles.rules, profiles.of(spec.info), spec, thread, values, invalid)
 
 
 def verdict(
@@ -192,6 +201,10 @@ def verdict(
         invalid=invalid,
         granted=granted,
     )
+
+
+def visible(gates: Sequence[GateCore], tools: Iterable[T], thread: Thread) -> list[T]:
+    return [tool for tool in tools if _shows(gates, tool, plan=thread.plan)]
 
 
 def _shows(gates: Iterable[GateCore], tool: AnyTool, *, plan: bool) -> bool:

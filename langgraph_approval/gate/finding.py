@@ -1,5 +1,6 @@
 """The verdicts of all the gates that a call must pass, taken together so that a person is asked once."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Opinion(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    spec: Spec
     args: dict[str, Any]
     values: dict[str, Any]
     """The arguments as the tool will receive them."""
@@ -53,7 +55,7 @@ class Finding:
 
     @property
     def secret(self) -> frozenset[str]:
-        return frozenset().union(*(opinion.profile.secret for opinion in self.opinions))
+        return self.spec.secret(frozenset().union(*(opinion.profile.secret for opinion in self.opinions)))
 
     @property
     def fixed(self) -> bool:
@@ -69,15 +71,18 @@ def examine(case: Case, args: dict[str, Any], *, spec: Spec | None = None, atten
     conditional = any(profile.conditional for *_, profile in profiles)
     plainly_allowed = all(profile.always_runs for *_, profile in profiles)
     # LangChain validates an allowed call anyway. An audit wants the values, though.
-    validate = not (plainly_allowed and spec.checks_itself) or any(g.ledger or g.on_event for g in case.gates)
+    must_validate = not (plainly_allowed and spec.checks_itself)
+    validate = must_validate or any(gate.ledger or gate.on_event for gate in case.gates)
 
     def judge() -> Finding:
         values, invalid = args, None
         try:
-            if validate:
-                values = spec.values(args)
+            if must_validate:
+                values = spec.values(args, case.injected)
             else:
                 check_limits(args)
+                with suppress(ArgumentError):
+                    values = spec.values(args, case.injected) if validate else args
         except ArgumentError as error:
             values, invalid = {}, str(error)
         opinions = [Opinion(*each, verdict(each[1], each[2], spec, thread, values, invalid)) for each in profiles]
@@ -85,7 +90,7 @@ def examine(case: Case, args: dict[str, Any], *, spec: Spec | None = None, atten
             (o.verdict for o in opinions),
             key=lambda v: (_STRICTNESS.index(v.action), bool(v.policies), bool(v.lifted_by)),
         )
-        return Finding(args, values, invalid is not None, opinions, strictest)
+        return Finding(spec, args, values, invalid is not None, opinions, strictest)
 
     # Conditions and a tool's validators are the user's code, and may touch files or the network.
     if conditional or (validate and spec.has_validators):

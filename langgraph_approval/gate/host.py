@@ -114,6 +114,8 @@ def _interrupts(source: object) -> Iterator[object]:
         yield from (each for by_task in found.values() for each in by_task)
     elif found:
         yield from found
+    elif _part(source, "event") == "on_chain_stream":  # From `astream_events`.
+        yield from _interrupts(_part(_part(source, "data"), "chunk"))
     elif _part(source, "event") or _part(source, "ns") is not None:  # A stream part wraps its chunk.
         yield from _interrupts(_part(source, "data"))
 

@@ -9,13 +9,15 @@ from functools import partial
 from typing import Any, Literal, Self
 from weakref import WeakKeyDictionary
 
+from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph._internal._constants import INTERRUPT, NULL_TASK_ID, RESUME
 from langgraph.channels import BaseChannel
 from langgraph.errors import GraphInterrupt
-from langgraph.prebuilt.tool_node import ToolNode, _get_all_injected_args
+from langgraph.prebuilt.tool_node import ToolNode, ToolRuntime, _get_all_injected_args
+from langgraph.pregel import Pregel
 from langgraph.pregel._algo import _scratchpad
 from langgraph.pregel._loop import AsyncPregelLoop
 from langgraph.runtime import Runtime
@@ -71,6 +73,25 @@ class Task:
         """The task's node, if it is a `ToolNode` and so does nothing but run the calls."""
         node = getattr(self._loop.nodes.get(self._task.name), "bound", None)
         return node if isinstance(node, ToolNode) else None
+
+    @property
+    def is_root(self) -> bool:
+        return not self._loop.is_nested
+
+    @property
+    def run_input(self) -> Any:
+        """What this graph was invoked with, including the keys that its state has no place for."""
+        return self._loop.input
+
+    def updates_above(self) -> list[tuple[str, Any]]:
+        """What the host has written with `Command(update=)` to the graphs that this one is a part of."""
+        found: list[tuple[str, Any]] = []
+        pad = self.conf["__pregel_scratchpad"]
+        while pad:
+            names = inspect.getclosurevars(pad.get_null_resume).nonlocals
+            found += [(key, value) for task, key, value in names["pending_writes"] if task == NULL_TASK_ID]
+            pad = names["parent_scratchpad"]
+        return found
 
     @property
     def is_async(self) -> bool:
@@ -190,6 +211,8 @@ class Task:
         return Step(partial(self.checkpointer.put_writes, *args), partial(self.checkpointer.aput_writes, *args))
 
 
+_SEARCH_MARK = "langchain_tool_search"
+_INJECTOR = ToolNode([])
 _OUTPUT = ("__return__", "__no_writes__", "__root__")
 
 
@@ -201,6 +224,37 @@ def injected_keys(tool: BaseTool) -> frozenset[str]:
     """The arguments that `ToolNode` fills in itself, and drops if the model sends them."""
     found = _get_all_injected_args(tool)
     return frozenset(filter(None, (*found.all_injected_keys, found.runtime)))
+
+
+def injected_values(tool: BaseTool, call: ToolCall, runtime: ToolRuntime[Any, Any]) -> dict[str, Any]:
+    """What `ToolNode` will put in their place."""
+    return _INJECTOR._inject_tool_args({**call, "args": {}}, runtime, tool)["args"]
+
+
+def tool_hooks(graph: Pregel[Any, Any, Any, Any]) -> Iterator[object]:
+    """A graph's tool nodes, with their tools and the middleware that `create_agent` folded into them."""
+
+    def owners(hook: Any) -> Iterator[object]:
+        hook = inspect.unwrap(hook)
+        if inspect.ismethod(hook):
+            yield hook.__self__
+        elif inspect.isfunction(hook) and hook.__module__ == "langchain.agents.factory":
+            for inner in inspect.getclosurevars(hook).nonlocals.values():
+                yield from owners(inner)
+
+    for node in graph.nodes.values():
+        if isinstance(node.bound, ToolNode):
+            yield from (node.bound, *node.bound.tools_by_name.values(), *owners(node.bound._wrap_tool_call))
+
+
+def searches_tools(tool: BaseTool) -> bool:
+    """Whether it belongs to `ToolSearchMiddleware`, and so tells the model about the other tools."""
+    return _SEARCH_MARK in (tool.metadata or ())
+
+
+def unsearchable(tool: BaseTool) -> BaseTool:
+    """A copy that the search passes over, as it does its own tools. It fails if a tool is simply left out."""
+    return tool.model_copy(update={"metadata": {_SEARCH_MARK: True}})
 
 
 def runs_directly(handler: Callable[..., Any]) -> bool:

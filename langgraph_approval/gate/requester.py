@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from langgraph_approval.gate import wire
@@ -17,9 +17,9 @@ from langgraph_approval.ledger.errors import LedgerError
 from langgraph_approval.ledger.wake import Wake
 
 _CREDENTIAL = re.compile(
-    r"(token|secret|passw(or)?d|(api|access|private|secret)[-_]?key|authorization|bearer|jwt|cookies?|credentials?)$",
-    re.IGNORECASE,
+    r"token|secret|passw|credential|cookie|authorization|bearer|jwt|dsn|keys?$|(^|[-_])(auth|pwd|pat)($|[-_])", re.I
 )
+_HOLDS_CREDENTIAL = re.compile(r"^(bearer|basic) \S+$|://[^/\s]*:[^/\s]*@|password=", re.I)
 _OF_THE_RUN = re.compile(r"__|checkpoint_|langgraph_|x-|(thread|run|assistant|graph)_id$")
 _WOKEN_AS = "requester"
 _LEFT_OUT = object()
@@ -37,20 +37,23 @@ def wake_for(case: Case, record: Record) -> Wake:
         configurable=_storable(configurable),
         context=None if context is _LEFT_OUT else context,
         one_at_a_time=case.one_at_a_time,
+        is_async=root.is_async,
     )
 
 
 def _storable(value: Any) -> Any:
     """As JSON, without credentials and without live objects such as connections."""
-    if isinstance(value, SecretStr | SecretBytes | Secret):
+    if hasattr(value, "get_secret_value") or (isinstance(value, str) and _HOLDS_CREDENTIAL.search(value)):
         return _LEFT_OUT
     if isinstance(value, BaseModel):
         value = dict(value)
     elif dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
-        kept = {str(key): _storable(item) for key, item in value.items() if not _CREDENTIAL.search(str(key))}
+        kept = {str(key): _storable(item) for key, item in value.items() if not _is_credential(key, item)}
         return {key: item for key, item in kept.items() if item is not _LEFT_OUT}
+    if isinstance(value, list | tuple) and len(value) == 2 and _is_credential(*value):  # A header.
+        return _LEFT_OUT
     if isinstance(value, list | tuple | set | frozenset):
         return [item for item in map(_storable, value) if item is not _LEFT_OUT]
     try:
@@ -58,6 +61,11 @@ def _storable(value: Any) -> Any:
         return _LEFT_OUT if hasattr(value, "__next__") else to_jsonable_python(value)
     except (PydanticSerializationError, ValueError):
         return _LEFT_OUT
+
+
+def _is_credential(name: object, value: object) -> bool:
+    """By its name. A number, such as `max_tokens`, is none."""
+    return isinstance(name, str) and bool(_CREDENTIAL.search(name)) and not isinstance(value, int | float | None)
 
 
 def adopt(case: Case) -> Steps[None]:

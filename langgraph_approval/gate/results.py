@@ -1,11 +1,11 @@
 """What the model is told, and how the gate adds to a tool's result."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolMessage, convert_to_messages
 from langgraph.types import Command
 
 from langgraph_approval.gate.case import Case
@@ -59,6 +59,8 @@ def note_edit(case: Case, result: Any, args: Mapping[str, Any]) -> Any:
 
 def map_result(case: Case, result: Any, change: Callable[[ToolMessage], ToolMessage]) -> Any:
     """Change the call's own message, wherever in the result it sits."""
+    if isinstance(result, dict) and "tool_call_id" in result and "tool" in (result.get("role"), result.get("type")):
+        [result] = convert_to_messages([result])
     if isinstance(result, ToolMessage):
         return change(result) if result.tool_call_id == (case.call["id"] or "") else result
     if isinstance(result, list):
@@ -68,6 +70,17 @@ def map_result(case: Case, result: Any, change: Callable[[ToolMessage], ToolMess
     if isinstance(result, Command) and isinstance(result.update, list):
         return replace(result, update=map_result(case, result.update, change))
     return result
+
+
+def messages_in(case: Case, result: Any) -> Iterator[ToolMessage]:
+    found: list[ToolMessage] = []
+
+    def collect(message: ToolMessage) -> ToolMessage:
+        found.append(message)
+        return message
+
+    map_result(case, result, collect)
+    return iter(found)
 
 
 def with_update(result: Any, messages_key: str, update: Mapping[str, Any]) -> Any:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
-from typing import Any, NoReturn, get_args
+from typing import Any, NoReturn
 
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic import BaseModel
 
 from langgraph_approval.rules.arguments import ArgumentError, plain
-from langgraph_approval.rules.text import shorten
+from langgraph_approval.rules.text import quote, shorten
 
 Validator = Callable[[dict[str, Any]], Any]
 _SHOWN = 10
@@ -16,7 +16,7 @@ _SHOWN = 10
 def validator(schema: Any, injected: Collection[str] = ()) -> Validator:
     """A function that returns the arguments as the tool will get them, or raises `ArgumentError`."""
     if schema is None:
-        return dict
+        return plain
     return _json_validator(schema) if isinstance(schema, Mapping) else _model_validator(schema, injected)
 
 
@@ -29,11 +29,13 @@ def _model_validator(model: Any, injected: Collection[str]) -> Validator:
 
     def validate(args: dict[str, Any]) -> dict[str, Any]:
         try:
-            parsed = parse({key: value for key, value in args.items() if key not in injected})
+            # `plain` is inside because an iterable is validated only as it is read.
+            return {key: plain(value) for key, value in parse(args) if key not in injected}
+        except ArgumentError:
+            raise
         except Exception as error:
             found: list[Any] = error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": repr(error)}]
             _refuse((each["loc"], each["msg"]) for each in found)
-        return {key: value for key, value in parsed if key not in injected}
 
     return validate
 
@@ -55,23 +57,26 @@ def _json_validator(schema: Mapping[str, Any]) -> Validator:
         return unusable
 
     def validate(args: dict[str, Any]) -> dict[str, Any]:
-        args = plain(args)
+        args = dict(plain(args))
         try:
             problems = [] if compiled.is_valid(args) else list(islice(compiled.iter_errors(args), _SHOWN))
         except ValueError as error:
             _refuse(iter([((), f"not JSON ({error})")]))
         if problems:
             _refuse((each.instance_path, each.message) for each in problems)
-        # The server will apply these defaults, so conditions must see them.
-        properties = schema.get("properties", {}).items()
-        return {key: each["default"] for key, each in properties if isinstance(each, dict) and "default" in each} | args
+        return args
 
     return validate
 
 
 def _refuse(problems: Iterator[tuple[Any, str]]) -> NoReturn:
-    lines = [shorten(f"{'.'.join(map(str, at)) or 'arguments'}: {what}", 300) for at, what in islice(problems, _SHOWN)]
+    lines = [f"{quote('.'.join(map(str, at))) or 'arguments'}: {quote(what)}" for at, what in islice(problems, _SHOWN)]
     raise ArgumentError(f"The arguments do not fit the tool's schema. {'; '.join(lines)}.") from None
+
+
+def defaults(schema: Mapping[str, Any]) -> dict[str, Any]:
+    properties = schema.get("properties", {}).items()
+    return {key: each["default"] for key, each in properties if isinstance(each, dict) and "default" in each}
 
 
 def runs_code(schema: Any) -> bool:
@@ -80,22 +85,3 @@ def runs_code(schema: Any) -> bool:
         return False
     compiled = repr(getattr(schema, "__pydantic_core_schema__", "'function-"))
     return any(mark in compiled for mark in ("'function-", "'default_factory'", "'post_init'", "'custom_init': True"))
-
-
-def secret_fields(model: Any) -> frozenset[str]:
-    """The names of the fields, at any depth, that a Pydantic model types as secret."""
-    names: set[str] = set()
-    seen: set[type] = set()
-
-    def is_secret(annotation: Any) -> bool:
-        kind = getattr(annotation, "__origin__", annotation)
-        if isinstance(kind, type) and issubclass(kind, BaseModel) and kind not in seen:
-            seen.add(kind)
-            for name, field in kind.model_fields.items():
-                if is_secret(field.annotation):
-                    names.update((name, field.alias or name))
-        inside = [is_secret(argument) for argument in get_args(annotation)]
-        return any(inside) or (isinstance(kind, type) and issubclass(kind, SecretStr | SecretBytes | Secret))
-
-    is_secret(model)
-    return frozenset(names)

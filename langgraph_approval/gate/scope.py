@@ -15,6 +15,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import ensure_config
 from langchain_core.tracers.context import register_configure_hook
+from langgraph.errors import GraphInterrupt
 
 from langgraph_approval.gate import private
 from langgraph_approval.gate.case import Case
@@ -22,10 +23,14 @@ from langgraph_approval.gate.finding import Finding, examine
 from langgraph_approval.gate.running import Repeated, Stopped
 from langgraph_approval.gate.steps import Step, Steps, adrive, drive
 from langgraph_approval.gate.tools import Spec, spec_of
-from langgraph_approval.gate.watch import Watched
+from langgraph_approval.gate.watch import NotRun, Watched
 from langgraph_approval.rules.arguments import digest
 
 _REWRITTEN = "The call was changed after the gate let it through. Put the gate after the middleware that changes it."
+# The pause would restart the tool, and a callback cannot hand it the first helper's result.
+_SECOND_HELPER = (
+    "This call did not run: a tool can ask about a second helper only if its helpers come from gate.wrap()."
+)
 
 
 def _callback(steps: Callable[..., Steps[None]]) -> Any:
@@ -49,7 +54,7 @@ class ApprovalScope(BaseCallbackHandler):
         self._finding = finding
         self._approved = approved
         self._args = None if finding.fixed and not approved else digest(finding.args)
-        self._started = False
+        self._started = self._helper_was_asked = False
         self._own_run: UUID | None = None
         self._watched: dict[UUID, Watched] = {}
 
@@ -70,8 +75,15 @@ class ApprovalScope(BaseCallbackHandler):
             yield from self._last_check(spec, call["args"])
             self._started, self._own_run = True, run_id
         elif self._must_pass(spec, call, task):
-            watched = Watched(call, spec, config, task, self.parent_of(task))
-            yield from watched.start()
+            watched = Watched(call, given, spec, config, task, self.parent_of(task))
+            is_helper = self.case.is_here(task)
+            try:
+                yield from watched.start()
+            except GraphInterrupt:
+                if is_helper and self._helper_was_asked:
+                    raise NotRun(watched.in_context(_SECOND_HELPER)) from None
+                raise
+            self._helper_was_asked |= is_helper and watched.case.record is not None
             self._watched[run_id] = watched
 
     def _last_check(self, spec: Spec, args: dict[str, Any]) -> Steps[None]:

@@ -72,7 +72,7 @@ class ModeSetting(Setting):
     __slots__ = ()
 
     def merge(self, value: Any) -> Any:
-        changes = self.value["changes"] + (self.value["mode"] != value) if self.value else 0
+        changes = self.value["changes"] + (self.value["mode"] != value) if self.value else getattr(value, "changes", 0)
         return {"version": 1, "mode": str(value), "changes": changes}
 
     def get(self) -> ChosenMode:

@@ -1,10 +1,13 @@
 """What the host has set for this thread and this run."""
 
+import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, Self, cast
+
+from langgraph.types import Command
 
 from langgraph_approval.gate.errors import SetupError
 from langgraph_approval.gate.private import Task
@@ -14,6 +17,7 @@ from langgraph_approval.rules.ruleset import Rules
 from langgraph_approval.rules.words import MODES, Mode, suggest
 
 _RUN_KEYS = ("approval_unattended", "approval_user", "approval_asynchronous")
+_CATCHING_UP = threading.Lock()
 NEEDS_STATE = (
     f"The graph's state lacks the gate's keys ({', '.join(KEYS)}). "
     "Derive it from ApprovalState, or from ApprovalFields if it is a Pydantic model."
@@ -24,6 +28,7 @@ NEEDS_STATE = (
 class Thread:
     """Read once for each call. Subagents share the one of the call that they run under."""
 
+    id: str | None = None
     has_keys: bool = False
     chosen: str | None = None
     mode_changes: int = 0
@@ -46,8 +51,10 @@ class Thread:
                 _check_config_key(key)
         channels = [task.channels.get(key) for key in KEYS]
         has_keys = all(isinstance(channel, Setting) for channel in channels)
-        if not has_keys and any(channel is not None for channel in channels):
+        if not has_keys and (any(channel is not None for channel in channels) or (not above and _was_given_keys(task))):
             raise SetupError(NEEDS_STATE)
+        if has_keys and not (above or task.is_root):
+            _catch_up(task)
         mode, plan, grants = (cast(Setting, channel).value for channel in channels) if has_keys else (None,) * 3
         plan, unattended = _flag(PLAN, plan), _flag("approval_unattended", conf.get("approval_unattended"))
         if above:
@@ -58,6 +65,7 @@ class Thread:
         else:
             user = conf.get("approval_user")
         return cls(
+            id=task.thread_id,
             has_keys=has_keys,
             chosen=mode and mode["mode"],
             mode_changes=mode["changes"] if mode else 0,
@@ -97,18 +105,37 @@ class Thread:
         return Period(self.chosen or rules.mode, self.mode_changes)
 
     def holds(self, grant_id: str, rules: Rules) -> bool:
-        return in_force(self.new_grants.get(grant_id) or self.grants.get(grant_id), self.period(rules), time.time())
+        return self._in_force(self.new_grants.get(grant_id) or self.grants.get(grant_id), rules)
+
+    def _in_force(self, grant: Mapping[str, Any] | None, rules: Rules) -> bool:
+        elsewhere = self.id and grant and grant.get("thread_id", self.id) != self.id
+        return not elsewhere and in_force(grant, self.period(rules), time.time())
 
     def has_ended_grants(self, rules: Rules) -> bool:
         """Whether the oldest grant has ended, as all have after a change of mode."""
         oldest = next(iter(self.grants.values()), None)
-        return oldest is not None and not in_force(oldest, self.period(rules), time.time())
+        return oldest is not None and not self._in_force(oldest, rules)
 
     def grants_update(self, rules: Rules) -> dict[str, Any]:
         """The state update that adds the new grants and drops those that have ended."""
-        period, now = self.period(rules), time.time()
-        ended = {key: None for key, grant in self.grants.items() if not in_force(grant, period, now)}
-        return {GRANTS: ended | self.new_grants}
+        ended = {key: None for key, grant in self.grants.items() if not self._in_force(grant, rules)}
+        return {GRANTS: ended | {key: grant | {"thread_id": self.id} for key, grant in self.new_grants.items()}}
+
+
+def _was_given_keys(task: Task) -> bool:
+    """Whether the host set a thread key that this graph would silently drop."""
+    given = task.run_input.update if isinstance(task.run_input, Command) else task.run_input
+    return isinstance(given, dict) and any(given.get(key) for key in KEYS)
+
+
+def _catch_up(task: Task) -> None:
+    """A subgraph got its copy of the keys when it started. What the host has set since went to the root graph only."""
+    with _CATCHING_UP:
+        if _CATCHING_UP not in task.run_memo:
+            task.run_memo[_CATCHING_UP] = True
+            for key, value in task.updates_above():
+                if key in KEYS:
+                    task.channels[key].update([value])
 
 
 def _check_config_key(key: str) -> None:

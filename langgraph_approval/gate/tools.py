@@ -1,15 +1,16 @@
 """What the gate needs to know about a tool: what was declared, its schema and its fingerprint."""
 
+import inspect
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, Tool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
-from langgraph_approval.gate import private, schemas
-from langgraph_approval.rules.arguments import check_limits, digest, plain
+from langgraph_approval.gate import private, schemas, secret_fields
+from langgraph_approval.rules.arguments import check_limits, digest
 from langgraph_approval.rules.call import ToolInfo
 from langgraph_approval.rules.rule import Rule
 from langgraph_approval.rules.words import Effect
@@ -88,23 +89,47 @@ class Spec:
 
     @cached_property
     def has_validators(self) -> bool:
-        return self._tool is not None and schemas.runs_code(self._tool.args_schema)
+        return self._tool is not None and schemas.runs_code(self._model)
 
     @cached_property
     def _validate(self) -> Callable[[dict[str, Any]], Any]:
-        return schemas.validator(self._tool and self._tool.args_schema, self.injected)
+        return schemas.validator(self._model, self.injected)
+
+    @cached_property
+    def _model(self) -> Any:
+        """The Pydantic model or JSON Schema of the arguments, if anything says what they are."""
+        tool = self._tool
+        if tool is None or tool.args_schema is not None:
+            return tool and tool.args_schema
+        parameters = inspect.signature(type(tool)._run).parameters.values()
+        return None if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters) else tool.get_input_schema()
+
+    @cached_property
+    def arguments(self) -> list[secret_fields.Argument]:
+        return secret_fields.arguments(self._model)
+
+    def secret(self, declared: frozenset[str]) -> frozenset[str]:
+        """The names to mask: those declared and those typed as secret, each with its aliases."""
+        return declared.union(*(names for names, typed in self.arguments if typed or names & declared))
 
     def own_args(self, given: Any) -> dict[str, Any]:
         """A tool's input without its injected arguments. A bare string is its first argument."""
+        if isinstance(self._tool, Tool) and self._tool.args_schema is None and isinstance(given, dict):
+            return {"__arg1": next(iter(given.values()))} if len(given) == 1 else dict(given)  # It takes any one key.
         if isinstance(given, Mapping):
             return {key: value for key, value in given.items() if key not in self.injected}
         return {next(iter((self.schema or {}).get("properties", ())), "input"): given}
 
-    def values(self, args: Mapping[str, Any]) -> dict[str, Any]:
+    def values(self, args: Mapping[str, Any], injected: Callable[[], Mapping[str, Any]] = dict) -> dict[str, Any]:
         """The arguments as the tool will receive them. Raises `ArgumentError` if it would not."""
         check_limits(args)
-        values: dict[str, Any] = plain(self._validate(dict(args)))
-        return values
+        args = self.own_args(args)
+        # A validator may read the injected arguments.
+        values: dict[str, Any] = self._validate(
+            {**args, **injected()} if self.injected and self.has_validators else args
+        )
+        # An MCP server applies the defaults of its JSON Schema. LangChain does not.
+        return schemas.defaults(self._model) | values if self.info.server and not self.checks_itself else values
 
     def describes(self, tool: BaseTool) -> bool:
         seen = self._tool
@@ -131,7 +156,7 @@ def spec_of(tool: BaseTool) -> Spec:
         name_on_server=declared.get("name_on_server"),
         effect=declared.get("effect"),
         read_only_hint=_read_only_hint(tool.metadata or {}),
-        secret=frozenset(declared.get("secret", ())) | schemas.secret_fields(tool.args_schema),
+        secret=frozenset(declared.get("secret", ())),
     )
     if known is None:
         weakref.finalize(tool, _specs.pop, id(tool), None).atexit = False

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
-from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import ToolException
 from langgraph.prebuilt.tool_node import ToolInvocationError
@@ -40,10 +40,13 @@ def _let_it_run(*_: object) -> Steps[Any]:
 class Watched:
     """The life stops where the tool is to run, and goes on when LangChain reports the end."""
 
-    def __init__(self, call: ToolCall, spec: Spec, config: RunnableConfig, task: Task | None, parent: Case) -> None:
+    def __init__(
+        self, call: ToolCall, given: Any, spec: Spec, config: RunnableConfig, task: Task | None, parent: Case
+    ) -> None:
         gates, thread = surroundings((), task, parent)
         self.case = Case(
             call=call,
+            injected=lambda: {key: given[key] for key in spec.injected if key in given},
             spec=spec,
             gates=gates,
             config=config,
@@ -89,8 +92,15 @@ class Watched:
                 outcome = partial(self._life.throw, error)
 
     def _text(self, result: Any) -> str:
-        found: list[ToolMessage] = []
-        results.map_result(self.case, result, lambda message: found.append(message) or message)  # type: ignore[func-returns-value]
-        if found and found[0].status == "error":
-            return found[0].text
-        return f"This call succeeded earlier and was not run again. Its result: {found[0].text if found else result}"
+        found = next(results.messages_in(self.case, result), None)
+        text = found.text if found else str(result)
+        if not (found and found.status == "error"):
+            text = f"This call succeeded earlier and was not run again. Its result: {text}"
+        return self.in_context(text)
+
+    def in_context(self, text: str) -> str:
+        """The error of a tool's own helper ends that tool too, which may have done things by then."""
+        case = self.case
+        if case.parent and case.parent.is_here(case.task):
+            return f"{case.parent.name} stopped partway, at its call of {case.name}; what came before has run. {text}"
+        return text

@@ -2,10 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, NotRequired, TypeVar
+from typing import Any, NotRequired, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ExtendedModelResponse, ModelRequest
-from langchain.agents.middleware.types import OmitFromInput
 from langchain_core.messages import AIMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, TracePolicy, omit_payload
@@ -13,6 +12,7 @@ from langgraph.types import Command, TracePolicy, omit_payload
 from langgraph_approval.gate import history, private, scope
 from langgraph_approval.gate.core import require_checkpointer
 from langgraph_approval.gate.entry import surroundings
+from langgraph_approval.gate.errors import SetupError
 from langgraph_approval.gate.lifecycle import live
 from langgraph_approval.gate.state import GrantsKey, ModeKey, PlanKey
 from langgraph_approval.gate.steps import Steps, adrive, calling, drive
@@ -37,7 +37,7 @@ def _traced_cheaply(hook: Hook) -> Hook:
 class _State(AgentState[Any]):
     approval_mode: NotRequired[ModeKey]
     approval_plan: NotRequired[PlanKey]
-    approval_grants: NotRequired[Annotated[GrantsKey, OmitFromInput]]
+    approval_grants: NotRequired[GrantsKey]
 
 
 class ApprovalMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -68,6 +68,10 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _model(self, request: ModelRequest[Any], handler: ModelHandler) -> Steps[Any]:
         gate, task = self.gate, private.Task.of()
+        if task and task.step_memo.setdefault((ApprovalMiddleware, task.ns), self) is not self:
+            raise SetupError(
+                "An agent takes one ApprovalMiddleware. Join the gates, or gate.wrap() tools with the other."
+            )
         gates, thread = surroundings([gate], task, scope.parent_of(task))
         tools = gate.offer(request.tools, gates, thread)
         if task and not task.checkpointer:
@@ -75,7 +79,8 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any, Any]):
 
         messages = endings.with_real_names(request.messages)
         if not history.is_valid(messages):
-            messages = yield from abandoned.close(messages, task, gates)
+            messages = yield from abandoned.close(messages, task)
+        yield from abandoned.withdraw(messages, task, gates)
         if messages is not request.messages and request.messages is not request.state["messages"]:
             # LangChain compares this very list with the state afterwards, and saves it if it differs.
             request.messages[:] = messages

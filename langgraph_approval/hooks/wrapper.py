@@ -81,8 +81,9 @@ class GatedTool(BaseTool):
         in_node = config is not None and from_tool_node(call, config)
         own_config = config if config is not None and in_node else ensure_config(config)
 
+        injected = {key: all_args[key] for key in spec.injected if isinstance(all_args, dict) and key in all_args}
+
         def execute(args: dict[str, Any]) -> Step:
-            injected = {key: all_args[key] for key in spec.injected if isinstance(all_args, dict) and key in all_args}
             sent = given if args is call["args"] else {**given, "args": args | injected} if is_call else args | injected
             return Step(*(partial(run, sent, own_config, **options) for run in (self.tool.invoke, self.tool.ainvoke)))
 
@@ -95,6 +96,7 @@ class GatedTool(BaseTool):
             require_checkpointer(self.gates[0], self.fellows, thread)
         case = Case(
             call=call,
+            injected=lambda: injected,
             spec=spec,
             gates=gates,
             config=own_config,

@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict, Unpack, cast
@@ -10,14 +10,14 @@ from typing import Any, TypedDict, Unpack, cast
 from langgraph_approval.gate import schemas
 from langgraph_approval.gate.steps import Steps, adrive, blocking, drive, isolated, until
 from langgraph_approval.inbox.notify import Channels, Notifier
-from langgraph_approval.inbox.resumer import Resumed, Resumer
+from langgraph_approval.inbox.resumer import Restore, Resumed, Resumer
 from langgraph_approval.inbox.workers import Workers
 from langgraph_approval.ledger.errors import DecisionError
 from langgraph_approval.ledger.ledger import Ledger
 from langgraph_approval.ledger.request import Approver, PolicyRequest
 from langgraph_approval.ledger.requests import GENERAL
 from langgraph_approval.rules.arguments import ArgumentError, check_limits
-from langgraph_approval.rules.secrets import without_secret_fields
+from langgraph_approval.rules.secrets import unmask, without_secret_fields
 from langgraph_approval.rules.words import DecisionType, Severity
 
 _PER_SWEEP = 500
@@ -72,12 +72,13 @@ class Inbox:
 
     Args:
         ledger: The gates' ledger.
-        agent: A compiled graph or a LangGraph server client. If several graphs share the ledger, a dict of them by
-            their gates' `agent` names. Without it, decisions are recorded and another inbox's sweep resumes the runs.
+        agent: A compiled graph or a LangGraph server client. To serve several graphs, a dict of them by their gates'
+            `agent` names. Without it, decisions are recorded and another inbox's sweep resumes the runs.
         channels: Apprise URLs or functions by role, with `general` for requests that name no role.
         console: The address of the web console, for the link in notifications.
         context: Given a request and its run's stored context, returns the context to resume with. Use it to put back
             credentials and live objects, which are not stored.
+        configurable: The same for the run's `config["configurable"]`.
     """
 
     def __init__(
@@ -87,10 +88,12 @@ class Inbox:
         *,
         channels: Channels | None = None,
         console: str | None = None,
-        context: Callable[[PolicyRequest, Any], Any] | None = None,
+        context: Restore | None = None,
+        configurable: Restore | None = None,
     ) -> None:
         self.ledger = ledger
-        self._resumer = Resumer(ledger, agent, context)
+        self._resumer = Resumer(ledger, agent, {"context": context, "configurable": configurable})
+        self._listed = list(agent) if isinstance(agent, Mapping) else None
         self._notifier = Notifier(ledger, {} if channels is None else channels, console)
         self._resumes, self._deliveries = Workers(_RESUMES), Workers(_RESUMES)
         # Requests filed in this process go out at once. The ledger must not keep the inbox alive for that.
@@ -105,7 +108,7 @@ class Inbox:
         roles = None if by is None else {*by.roles, GENERAL}
         if role is not None:
             roles = {role} if roles is None else roles & {role}
-        return self.ledger.requests.pending(roles=roles, agents=[agent] if agent else self._resumer.owners, **options)
+        return self.ledger.requests.pending(roles=roles, agents=[agent] if agent else self._listed, **options)
 
     def get(self, request_id: str) -> PolicyRequest:
         """A request, open or closed."""
@@ -212,6 +215,7 @@ def _check_edit(request: PolicyRequest, args: object) -> None:
         if not isinstance(args, dict):
             raise ArgumentError("The arguments must be a dict.")
         check_limits(args)
+        unmask(args, request.args, request.secret)
         schemas.validator(request.args_schema and without_secret_fields(request.args_schema, request.secret))(args)
     except ArgumentError as error:
         raise DecisionError(f"The edit was not accepted. {error}") from None

@@ -8,7 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from langgraph.pregel import Pregel
+
 from langgraph_approval.gate.steps import Steps, blocking, sleep
+from langgraph_approval.inbox.graphs import UNNAMED, agents_of, on_a_loop
 from langgraph_approval.inbox.hosts import Host, Place, host_for
 from langgraph_approval.ledger.errors import LedgerError
 from langgraph_approval.ledger.ledger import Ledger
@@ -16,6 +19,9 @@ from langgraph_approval.ledger.request import LEFT_BEHIND, PolicyRequest
 from langgraph_approval.ledger.wakes import LEASE, Sleeper
 
 logger = logging.getLogger("langgraph_approval")
+
+Restore = Callable[[PolicyRequest, Any], Any]
+"""Given a request and what was stored of its run, returns what to resume with."""
 
 _CATCH_UP = 2.0
 """Seconds to wait for a run to finish pausing, since a decision can come sooner than that."""
@@ -41,18 +47,21 @@ def backoff(attempts: int) -> float:
 
 
 class Resumer:
-    def __init__(self, ledger: Ledger, agent: object, context: Callable[[PolicyRequest, Any], Any] | None) -> None:
-        self._ledger, self._context = ledger, context
-        named = agent if isinstance(agent, Mapping) else {} if agent is None else {None: agent}
-        self._hosts: dict[str | None, Host] = {name: host_for(each) for name, each in named.items()}
-        self.owners: list[str] | None = list(agent) if isinstance(agent, Mapping) else None
-        """The agents that this inbox serves, if not all."""
+    def __init__(self, ledger: Ledger, agent: object, restore: Mapping[str, Restore | None]) -> None:
+        self._ledger, self._restore = ledger, restore
+        self._agents: dict[str | None, object] = {} if agent is None else {None: agent}
+        self.owners: list[str] | None = agents_of(agent) if isinstance(agent, Pregel) else None
+        """The agents whose runs this inbox resumes, if not all. Another's would be resumed with the wrong tools."""
+        if isinstance(agent, Mapping):
+            self._agents, self.owners = dict(agent), list(agent)
+        self._hosts = {name: host_for(each) for name, each in self._agents.items()}
 
     def __bool__(self) -> bool:
         return bool(self._hosts)
 
     def _host(self, sleeper: Sleeper) -> Host | None:
-        return self._hosts.get(None) or self._hosts.get(sleeper.owner)
+        served = self.owners is None or (sleeper.owner or UNNAMED) in self.owners
+        return self._hosts.get(None) or self._hosts.get(sleeper.owner) if served else None
 
     def withdraw_if_left(self, sleeper: Sleeper) -> Steps[bool]:
         """Withdraw the request if its thread has gone on without it."""
@@ -95,7 +104,10 @@ class Resumer:
         same = (first.wake.checkpoint_id, first.wake.requester)
         sleepers = [each for each in due if (each.wake.checkpoint_id, each.wake.requester) == same]
         try:
-            unfinished = yield from self._try(first, sleepers, resumed)
+            steps, agent = self._try(first, sleepers, resumed), self._agents.get(None) or self._agents[first.owner]
+            unfinished = (
+                yield from on_a_loop(agent, steps) if first.wake.is_async and isinstance(agent, Pregel) else steps
+            )
         except Exception as error:
             logger.warning(
                 "Thread %r could not be resumed, and will be tried again: %s", first.thread_id, _brief(error)
@@ -120,8 +132,9 @@ class Resumer:
         closed = []
         for sleeper in sleepers:
             request = yield from blocking(find, sleeper.request_id)
-            if request and self._context and sleeper is first:
-                wake = wake.model_copy(update={"context": (yield from blocking(self._context, request, wake.context))})
+            for part, restore in self._restore.items():
+                if request and restore and sleeper is first:
+                    wake = wake.model_copy(update={part: (yield from blocking(restore, request, getattr(wake, part)))})
             if request and request.status != "open":
                 closed.append(sleeper)
         answers = {sleeper.request_id: sleeper.wake.answer() for sleeper in sleepers}

@@ -71,7 +71,7 @@ def clip(args: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
             if room < -MAX_RECORDED:
                 cut = True
                 break
-            items[fit(key)] = fit(item)
+            items[fit(str(key)) if isinstance(value, Mapping) else key] = fit(item)
         return items if isinstance(value, Mapping) else list(items.values())
 
     return fit(args), cut

@@ -22,6 +22,7 @@ class Wake(BaseModel):
     assistant_id: str | None
     configurable: dict[str, Any]
     context: Any
+    is_async: bool = False
     one_at_a_time: bool
     """Whether its siblings wait without an interrupt, as they do for id-less clients."""
 

@@ -122,4 +122,6 @@ _SLEEPERS = sa.select(
 
 
 def _of(owners: Collection[str] | None) -> sa.Select[tuple[object, ...]]:
-    return _SLEEPERS if owners is None else _SLEEPERS.where(requests.c.owner.in_(map(key, owners)))
+    return (
+        _SLEEPERS if owners is None else _SLEEPERS.where(sa.func.coalesce(requests.c.owner, "").in_(map(key, owners)))
+    )

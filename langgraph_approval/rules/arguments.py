@@ -2,15 +2,17 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from typing import Any
 
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic import BaseModel
 
 MAX_SIZE = 32_000_000
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 64
+_FAITHFUL = {"builtins", "datetime", "decimal", "fractions", "ipaddress", "pathlib", "pydantic", "uuid"}
 
 
 class ArgumentError(ValueError):
@@ -57,17 +59,24 @@ def plain(value: Any) -> Any:
         raise ArgumentError("An argument is NaN. Give a number.")
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque | Iterator):
         return [plain(item) for item in value]
     if isinstance(value, set | frozenset):
         return sorted(map(plain, value), key=digest)
-    if isinstance(value, SecretStr | SecretBytes | Secret):
+    if hasattr(value, "get_secret_value"):
         return plain(value.get_secret_value())
     if isinstance(value, BaseModel) or hasattr(value, "__fields_set__"):  # the second is Pydantic 1
         return plain(dict(value))
     if dataclasses.is_dataclass(value):
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return value
+
+
+def comparable(value: Any) -> bool:
+    """Whether equal digests mean equal values. They do not for a class whose `repr` may leave things out."""
+    if isinstance(value, dict | list):
+        return all(map(comparable, [*value, *value.values()] if isinstance(value, dict) else value))
+    return type(value).__module__.partition(".")[0] in _FAITHFUL
 
 
 def digest(value: Any) -> str:

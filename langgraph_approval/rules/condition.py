@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from langgraph_approval.rules.call import Call
+from langgraph_approval.rules.text import quote
 
 
 class TextCondition:
@@ -61,5 +62,5 @@ def evaluate(name: str, condition: Callable[[Call], object], call: Call, *, on_e
             raise TypeError(f"it returned a {type(result).__name__}, not true or false")
         holds = bool(result)
     except Exception as error:
-        return on_error, f"{label} could not be evaluated ({type(error).__name__}: {str(error)[:200]})"
+        return on_error, f"{label} could not be evaluated ({type(error).__name__}: {quote(str(error))})"
     return holds, f"{label} {'holds' if holds else 'does not hold'}"

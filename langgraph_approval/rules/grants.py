@@ -1,9 +1,10 @@
 """Remembered approvals, in the form that the checkpoint keeps."""
 
+import uuid
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from langgraph_approval.rules.arguments import digest
+from langgraph_approval.rules.arguments import comparable, digest
 from langgraph_approval.rules.words import Remember
 
 VERSION = 1
@@ -19,6 +20,8 @@ class StoredGrant(TypedDict):
     expires_at: float | None
     mode: str
     mode_changes: int
+    thread_id: NotRequired[str | None]
+    """Added as it is saved. A node's cache, or a copy of the thread, could otherwise carry it elsewhere."""
 
 
 class Period(NamedTuple):
@@ -29,8 +32,11 @@ class Period(NamedTuple):
 
 
 def grant_id(agent: str | None, definition: str, args: Mapping[str, Any] | None) -> str:
-    """The id of the grant for these arguments or, without arguments, for the whole tool."""
-    return digest([agent, definition, args])
+    """The id of the grant for these arguments or, without arguments, for the whole tool.
+
+    Arguments that cannot be compared get an id that nothing matches, so they are asked about again.
+    """
+    return digest([agent, definition, args]) if args is None or comparable(dict(args)) else uuid.uuid4().hex
 
 
 def in_force(grant: Mapping[str, Any] | None, period: Period, now: float) -> bool:

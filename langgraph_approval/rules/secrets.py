@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from langgraph_approval.rules.arguments import ArgumentError
+
 MASK = "[secret]"
 
 
@@ -20,9 +22,18 @@ def unmask(edited: Any, original: Any, names: Collection[str]) -> Any:
     if isinstance(edited, dict) and isinstance(original, dict):
         kept = {key: item for key, item in original.items() if key in names}
         return {key: unmask(item, original.get(key), names) for key, item in edited.items() if key not in names} | kept
-    if isinstance(edited, list) and isinstance(original, list):
-        return [unmask(item, original[i] if i < len(original) else None, names) for i, item in enumerate(edited)]
-    return edited
+    if not (isinstance(edited, list) and isinstance(original, list)) or not any(
+        _secrets(original, names, hidden=False)
+    ):
+        return edited
+    shown = mask(original, names)
+    # An item that was moved keeps its own secret. One that was changed keeps the secret of its place.
+    moved = any(item in shown and shown[i : i + 1] != [item] for i, item in enumerate(mask(edited, names)))
+    if len(edited) == len(original) and not moved:
+        return [unmask(item, old, names) for item, old in zip(edited, original, strict=True)]
+    if any(shown.count(item) != 1 for item in mask(edited, names)):
+        raise ArgumentError("It is unclear which item each secret belongs to. Change items or remove them, not both.")
+    return [original[shown.index(item)] for item in mask(edited, names)]
 
 
 def without_secret_fields(schema: Any, names: Collection[str]) -> Any:

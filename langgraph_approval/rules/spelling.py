@@ -14,16 +14,16 @@ def misspellings(rules: Rules, tools: Collection[ToolInfo]) -> Iterator[str]:
     Other unknown names pass: a gate may serve several agents, and subagents and middleware bring tools of their own.
     """
     names = {tool.name for tool in tools}
-    yield from _slips("The gate has a rule for", rules.tools, names)
-    yield from _slips("The gate has rules for server", rules.servers, {tool.server for tool in tools if tool.server})
+    yield from slips("The gate has a rule for", rules.tools, names)
+    yield from slips("The gate has rules for server", rules.servers, {tool.server for tool in tools if tool.server})
     for policy in rules.own_policies:
-        yield from _slips(f"Policy {policy.name!r} names", policy.tools, names)
+        yield from slips(f"Policy {policy.name!r} names", policy.tools, names)
     for name, server in rules.servers.items():
         theirs = {tool.name_on_server or tool.name for tool in tools if tool.server == name}
-        yield from _slips(f"Server {name!r} has a rule for", server.tools.keys() - (names - theirs), theirs)
+        yield from slips(f"Server {name!r} has a rule for", server.tools.keys() - (names - theirs), theirs)
 
 
-def _slips(owner: str, written: Collection[str], real: set[str]) -> Iterator[str]:
+def slips(owner: str, written: Collection[str], real: set[str]) -> Iterator[str]:
     unknown = [name for name in written if name not in real and not is_pattern(name)]
     if not unknown:
         return

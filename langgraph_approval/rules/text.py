@@ -42,6 +42,11 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def quote(text: str, limit: int = 300) -> str:
+    """An error's text, whole or not at all: a secret that is cut in two could no longer be found and masked."""
+    return text if len(text) <= limit else "(too long to show)"
+
+
 def summary(args: Mapping[str, Any], limit: int = 200) -> str:
     """The arguments on one short line."""
     parts = []

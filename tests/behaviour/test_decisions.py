@@ -7,6 +7,7 @@ from langgraph.types import Command
 
 from langgraph_approval import Gate, Rule, pending, resume
 from langgraph_approval.testing import call
+from tests.rig import Rig
 
 
 def test_an_approved_call_runs_once_and_only_after_the_approval(rig):
@@ -116,6 +117,12 @@ def test_pending_reads_stream_chunks(quick_rig, options):
     quick_rig.make([[call("send", to="a"), call("pay", amount=1)]])
     chunks = quick_rig.stream({"messages": [("user", "Go.")]}, **options)
     assert {request.tool for chunk in chunks for request in pending(chunk)} == {"send", "pay"}
+
+
+async def test_pending_reads_stream_events():
+    rig = Rig("middleware").make([call("send", to="a")])
+    events = rig.agent.astream_events({"messages": [("user", "Go.")]}, rig.config, version="v2")
+    assert {request.tool async for event in events for request in pending(event)} == {"send"}
 
 
 def test_one_request_cannot_be_given_two_decisions_at_once(quick_rig):

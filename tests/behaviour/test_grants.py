@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from typing import Annotated
 
 import pytest
 import time_machine
 from langchain_core.tools import tool
+from pydantic import AfterValidator, SecretStr, create_model
 
 from langgraph_approval import Gate, Rule, grants, resume
 from langgraph_approval.testing import call
@@ -47,6 +50,29 @@ def test_an_edit_grants_the_edited_arguments_and_a_rejection_nothing(rig):
 def test_arguments_are_the_same_when_the_tool_would_receive_equal_values(rig):
     [first] = rig.make([call("pay", amount=amount) for amount in (1, 1.0, "1", 1.5)]).say(state=SAME)
     assert [request.args for request in rig.send(first.approve())] == [{"amount": 1.5}]
+
+
+class Opaque:
+    def __init__(self, _):
+        pass
+
+    def __repr__(self):
+        return "Opaque"
+
+
+@pytest.mark.parametrize("kind", [Iterable[str], Annotated[list[str], AfterValidator(Opaque)], list[SecretStr]])
+def test_values_whose_repr_hides_them_are_never_taken_for_the_same(middleware_rig, kind):
+    remove = tool("remove", description="Remove.", args_schema=create_model("Args", paths=kind))(lambda paths: "gone")
+    script = [call("remove", paths=["tmp.txt"]), call("remove", paths=["prod.db"])]
+    [first] = middleware_rig.make(script, tools=[remove]).say(state=SAME)
+    assert [request.args for request in middleware_rig.send(first.approve())] == [{"paths": ["prod.db"]}]
+
+
+def test_a_grant_that_is_copied_to_another_thread_is_void(quick_rig):
+    [request] = quick_rig.make([A]).say(state=SAME)
+    quick_rig.send(request.approve())
+    copied = SAME | {"approval_grants": quick_rig.result["approval_grants"]}
+    assert len(quick_rig.say(state=copied, thread_id="other")) == 1
 
 
 def test_parallel_approvals_each_leave_their_grant(rig):

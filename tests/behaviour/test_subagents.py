@@ -6,11 +6,22 @@ import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool, tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command
 
-from langgraph_approval import BUILTIN_TOOLS, ApprovalMiddleware, Gate, Rule, grants, pending, resume
+from langgraph_approval import (
+    BUILTIN_TOOLS,
+    ApprovalMiddleware,
+    ApprovalState,
+    Gate,
+    Rule,
+    SetupError,
+    grants,
+    pending,
+    resume,
+)
 from langgraph_approval.testing import ScriptedModel, call
 from tests.rig import WAYS, assert_valid_history, build
 
@@ -169,6 +180,55 @@ def test_a_tools_own_helpers_pass_the_gate_only_if_a_rule_names_them(quick_rig):
     assert (request.tool, rig.ran) == ("pay", [])
     assert rig.send(request.approve()) == []
     assert rig.ran == [("pay", 1), ("send", "a")]
+
+
+def test_a_second_helper_is_refused_before_anyone_approves_it_in_vain(quick_rig):
+    rig, send = quick_rig, quick_rig.tools[1]
+
+    @tool
+    def tell_all() -> str:
+        """Tell both."""
+        return " ".join(send.invoke({"to": to}) for to in "ab")
+
+    gate = Gate(tools={"tell_all": "allow", "send": "ask"})
+    [request] = rig.make([call("tell_all")], gate, [tell_all]).say()
+    assert rig.send(request.approve()) == [] and rig.ran == [("send", "a")]
+    assert "stopped partway" in rig.told[0].content and "gate.wrap()" in rig.told[0].content
+
+    [send] = gate.wrap([send])
+    [first] = rig.say(thread_id="wrapped")
+    [second] = rig.send(first.approve(), thread_id="wrapped")
+    rig.send(second.approve(), thread_id="wrapped")
+    assert rig.told[0].content == "sent to a sent to b" and len(rig.ran) == 3
+
+
+def test_a_subagent_in_a_thread_of_its_own_cannot_swallow_a_request(quick_rig):
+    inner = create_agent(ScriptedModel([A]), quick_rig.tools, checkpointer=InMemorySaver())
+    helper = as_tool("helper", inner.with_config(configurable={"thread_id": "its own"}))
+    with pytest.raises(SetupError, match="without a thread_id"):
+        quick_rig.make([call("helper")], delegating(), [helper]).say()
+    assert quick_rig.ran == []
+
+
+def as_a_node(rig, script):
+    inner = build(rig.way, Gate(), ScriptedModel(script), rig.make([]).tools, None)
+    rig.agent = StateGraph(ApprovalState).add_node("agent", inner).add_edge(START, "agent").compile(rig.saver)
+    return rig
+
+
+def test_settings_changed_during_a_subgraphs_pause_apply_and_stay(rig):
+    [request] = as_a_node(rig, [A]).say(state=SAME | {"approval_plan": False})
+    rig.send(resume(request.approve(), update={"approval_plan": True, "approval_mode": "always_ask"}))
+    values = rig.snapshot.values
+    assert (rig.ran, values["approval_plan"], values["approval_mode"]) == ([], True, "always_ask")
+
+
+def test_a_subgraphs_grants_last_for_the_thread_and_end_with_the_mode(rig):
+    [request] = as_a_node(rig, [A, "Sent.", A, "Sent.", A]).say(state=SAME)
+    rig.send(request.approve())
+    assert rig.say() == []
+    rig.send(Command(update={"approval_mode": "always_ask"}))
+    assert len(rig.say(state=SAME)) == 1 and len(rig.ran) == 2
 
 
 def by_job(scripts):

@@ -10,7 +10,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_stream_writer
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from langgraph_approval import Gate, Rule, grants, resume
 from langgraph_approval.testing import call
@@ -126,6 +126,45 @@ def test_conditions_see_what_the_tools_own_validators_and_defaults_make(quick_ri
     gate = Gate(tools={"remove": Rule("allow", deny_if=lambda c: c.args == {"path": "/etc", "force": True})})
     quick_rig.make([[call("remove", path="/ETC"), call("remove", path="/TMP")]], gate, [remove]).say()
     assert quick_rig.ran == ["/tmp"]
+
+
+def test_conditions_see_a_subclasses_defaults_and_a_single_input_under_any_key(quick_rig):
+    rules = {
+        "shout": Rule("allow", deny_if=lambda c: c.args.get("times")),
+        "echo": Rule("allow", deny_if=lambda c: c.args.get("__arg1")),
+    }
+    quick_rig.make([[call("shout", text="a"), call("echo", query="b")]], Gate(tools=rules), [Shout(), SIMPLE]).say()
+    assert ["forbids" in message.content for message in quick_rig.told] == [True, True]
+
+
+@pytest.mark.parametrize("state", ["allow", "ask"])
+def test_a_validator_can_read_an_injected_argument(quick_rig, state):
+    class Args(BaseModel):
+        number: int
+        state: Annotated[dict, InjectedState]
+
+        @model_validator(mode="after")
+        def exists(self):
+            assert self.number < len(self.state["messages"])
+            return self
+
+    show = tool("show", args_schema=Args, description="Show.")(lambda **args: quick_rig.ran.append(args["number"]))
+    gate = Gate(tools={"show": state}, on_event=lambda _: None)
+    requests = quick_rig.make([[call("show", number=1), call("show", number=9)]], gate, [show]).say()
+    for request in requests:
+        quick_rig.send(request.approve())
+    assert quick_rig.ran == [1] and len(requests) == (state == "ask")
+
+
+def test_an_edit_is_reported_when_the_result_is_a_message_in_dict_form(quick_rig):
+    @tool
+    def note(text: str, runtime: ToolRuntime) -> Command:
+        """Take a note."""
+        return Command(update={"messages": [{"role": "tool", "content": text, "tool_call_id": runtime.tool_call_id}]})
+
+    [request] = quick_rig.make([call("note", text="a")], tools=[note]).say()
+    quick_rig.send(request.edit({"text": "b"}))
+    assert "edited" in quick_rig.told[0].content
 
 
 def test_a_default_that_differs_each_time_does_not_void_an_approval(quick_rig):

@@ -155,6 +155,12 @@ def test_the_wrapper_asks_every_time_in_a_state_without_the_keys():
     assert first.remember == () and len(rig.send(first.approve())) == 1
 
 
+def test_plan_mode_is_not_dropped_silently_by_a_state_without_the_keys(tools, ran):
+    with pytest.raises(SetupError, match="ApprovalState"):
+        graph(ToolNode(Gate().wrap(tools)), MessagesState).invoke({"messages": [], "approval_plan": True}, CONFIG)
+    assert ran == []
+
+
 def test_wrapped_tools_in_a_loop_of_your_own(tools, ran):
     by_name = {each.name: each for each in Gate().wrap(tools)}
 

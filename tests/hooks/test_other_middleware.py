@@ -6,16 +6,18 @@ from langchain.agents.middleware import (
     AgentMiddleware,
     LLMToolSelectorMiddleware,
     ModelCallLimitMiddleware,
+    ShellToolMiddleware,
     SummarizationMiddleware,
     TodoListMiddleware,
     ToolCallLimitMiddleware,
+    ToolSearchMiddleware,
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool
 from pydantic import BaseModel
 
-from langgraph_approval import BUILTIN_TOOLS, ApprovalMiddleware, Gate, Rule, resume
+from langgraph_approval import BUILTIN_TOOLS, ApprovalMiddleware, Gate, Rule, SetupError, resume
 from langgraph_approval.testing import ScriptedModel, call
 
 A, B = call("send", to="a"), call("send", to="b")
@@ -220,6 +222,28 @@ def test_a_middlewares_own_tools_are_gated_and_the_built_in_effects_spare_the_ha
     assert len(agent(rig, script, [TodoListMiddleware()]).say(thread_id="1")) == 1
     assert agent(rig, script, [TodoListMiddleware()], gate=Gate(tools=BUILTIN_TOOLS)).say() == []
     assert rig.result["todos"][0]["content"] == "Test."
+
+
+def test_langchains_shell_runs_once_approved(rig, tmp_path):
+    [request] = agent(rig, [call("shell", command="echo hello >> out.txt")], [ShellToolMiddleware(tmp_path)]).say()
+    assert not (tmp_path / "out.txt").exists()
+    rig.send(request.approve())
+    assert (tmp_path / "out.txt").read_text() == "hello\n"
+
+
+def test_tool_search_does_not_find_a_disabled_tool(rig, side):
+    gate = Gate(tools={**BUILTIN_TOOLS, "pay": "disabled"})
+    search = ToolSearchMiddleware(searchable_tools=["send", "pay"])
+    agent(rig, [call("tool_search", query="send a message or pay an amount")], [search], side, gate).say()
+    assert "send" in rig.told[0].content and "pay" not in rig.told[0].content.replace("or pay an", "")
+
+
+def test_two_gates_on_one_agent_are_refused(rig):
+    class Second(ApprovalMiddleware):
+        pass
+
+    with pytest.raises(SetupError, match="one ApprovalMiddleware"):
+        agent(rig, [A], [Second(Gate())]).say()
 
 
 def test_an_allowed_call_adds_no_checkpoint(rig):

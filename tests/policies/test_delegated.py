@@ -241,6 +241,23 @@ def test_the_resumed_run_has_the_requesters_context_and_no_credential_is_stored(
     assert not any(b"tok-" in file.read_bytes() for file in tmp_path.glob("ledger.db*"))
 
 
+def test_credentials_in_config_are_not_stored_and_can_be_put_back(desk):
+    @tool
+    def pay(amount: float, runtime: ToolRuntime) -> str:
+        """Pay."""
+        return runtime.config["configurable"]["stripe_key"]
+
+    hidden = {"stripe_key": "a", "tokens": ["a"], "auth": {"x": "a"}, "db": "postgresql://ann:a@db/x", "h": "Bearer a"}
+    kept = {"max_tokens": 5, "author": "ann", "site": "https://example.com/a@b"}
+    desk.rig.tools = [pay]
+    desk.open(inbox_options={"configurable": lambda _, stored: stored | {"stripe_key": "fresh"}})
+    [request] = desk.ask(**hidden, **kept, headers=[("X-Api-Key", "a"), ("Accept", "*")])
+    stored = desk.ledger.wakes.find(request.id).wake.configurable
+    assert stored == kept | {"headers": [["Accept", "*"]], "approval_user": "ann"}
+    desk.approve(request.id, by=BOB)
+    assert desk.rig.told[0].content == "fresh"
+
+
 def test_approve_racing_reject_and_expiry_has_one_outcome_that_history_agrees_with(desk):
     desk.open(payments(timeout=timedelta(seconds=30)))
     outcomes = set()

@@ -1,14 +1,16 @@
 """Self-confirmation, deadlines and the sweeper."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from deepagents import create_deep_agent
 from langchain.tools import ToolRuntime
 from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from langgraph_approval import DecisionError, Inbox, Policy, grants, pending
+from langgraph_approval import ApprovalMiddleware, DecisionError, Inbox, Policy, grants, pending
 from langgraph_approval.testing import call
 from tests.policies.conftest import BOB, PAY, payments
 
@@ -139,6 +141,38 @@ def test_each_agents_inbox_resumes_only_its_own_threads(desk):
     assert other.sweep().resumed == 0 and desk.rig.ran == []
     Inbox(desk.ledger, {"shop": desk.rig.agent}).sweep(wait=30)
     assert desk.rig.ran == [("pay", 50)]
+
+
+def test_an_inbox_does_not_resume_another_agents_run_with_its_own_graph(office):
+    [request] = office.open(agent="shop").ask()
+    shop = office.inbox
+    office.redeploy(agent="mail")
+    office.approve(request.id, by=BOB)
+    assert office.sweep().resumed == 0 and office.rig.ran == []
+    office.inbox = shop
+    assert office.sweep().resumed == 1 and office.rig.ran == [("pay", 50)]
+
+
+def test_the_sync_methods_resume_a_run_with_async_tools(desk):
+    @tool
+    async def pay(amount: float) -> str:
+        """Pay."""
+        desk.rig.ran.append(amount)
+        return "paid"
+
+    desk.rig.tools = [pay]
+    asyncio.run(desk.open().rig.agent.ainvoke({"messages": [("user", "Go.")]}, desk.rig.config))
+    assert desk.approve(desk.pending()[0].id, by=BOB).error is None and desk.rig.ran == [50]
+
+
+def test_a_new_message_to_a_deep_agent_withdraws_the_request_at_once(desk):
+    rig = desk.open().rig
+    rig.agent = create_deep_agent(
+        rig.model, rig.tools, middleware=[ApprovalMiddleware(rig.gate)], checkpointer=rig.saver
+    )
+    desk.ask()
+    rig.say("Never mind.")
+    assert desk.pending() == []
 
 
 def test_the_list_is_filtered_paged_and_most_urgent_first(desk):

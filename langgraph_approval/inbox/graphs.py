@@ -1,0 +1,41 @@
+"""What the inbox must know of a compiled graph before it resumes a run in it."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from langgraph.pregel import Pregel
+
+from langgraph_approval.gate import private
+from langgraph_approval.gate.core import GateCore
+from langgraph_approval.gate.steps import Step, Steps, adrive
+
+T = TypeVar("T")
+UNNAMED = ""
+
+
+def agents_of(graph: Pregel[Any, Any, Any, Any]) -> list[str] | None:
+    """The owners of the requests that this graph can have made. None if its gates are out of sight."""
+    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True) if isinstance(inner, Pregel))]
+    holders = [holder for each in graphs for holder in private.tool_hooks(each)]
+    gates = [gate for each in holders for gate in (*getattr(each, "gates", ()), getattr(each, "gate", None))]
+    names = {gate.agent or UNNAMED for gate in gates if isinstance(gate, GateCore)}
+    if UNNAMED in names:  # Its requests go by the graph's name, if that has one.
+        names.update((each.config or {}).get("metadata", {}).get("lc_agent_name", UNNAMED) for each in graphs)
+    return sorted(names) or None
+
+
+def on_a_loop(graph: Pregel[Any, Any, Any, Any], steps: Steps[T]) -> Steps[T]:
+    """Perform the steps async even for a sync caller. A run that paused async may have tools that are only that."""
+
+    def run() -> T:
+        loop = getattr(graph.checkpointer, "loop", None)  # An async checkpointer is tied to the loop that made it.
+        if loop and loop.is_running() and asyncio._get_running_loop() is not loop:
+            return asyncio.run_coroutine_threadsafe(adrive(steps), loop).result()
+        if loop:
+            raise TypeError("This graph has an async checkpointer. Use the inbox's async methods.")
+        with ThreadPoolExecutor(1) as pool:  # This thread may have a loop already, as in a notebook.
+            return pool.submit(asyncio.run, adrive(steps)).result()
+
+    result: T = yield Step(run, lambda: adrive(steps))
+    return result
