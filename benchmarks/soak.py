@@ -9,10 +9,10 @@ python -m benchmarks.soak sabotage     break the gate on purpose, and see that t
 import argparse
 import tempfile
 import time
+import traceback
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from hypothesis import seed
@@ -77,7 +77,11 @@ def sabotage():
 
 def timed(soak, count, setup):
     (way, is_async), start = setup, time.perf_counter()
-    found = soak(way, is_async, count)
+    try:
+        found = soak(way, is_async, count)
+    except Exception:
+        traceback.print_exc()  # Now, and not when the other setups have ended.
+        raise
     return {
         "way in": f"{way}, {'async' if is_async else 'sync'}",
         **found,
@@ -96,7 +100,9 @@ def main():
         return
     soak, count = SOAKS[options.soak]
     with ProcessPoolExecutor(options.jobs) as pool:
-        for number, row in enumerate(pool.map(partial(timed, soak, options.count or count), GateMachine.setups)):
+        running = [pool.submit(timed, soak, options.count or count, setup) for setup in GateMachine.setups]
+        for number, finished in enumerate(as_completed(running)):
+            row = finished.result()
             if number == 0:
                 print("|", " | ".join(row), "|\n|" + "---|" * len(row))
             print("|", " | ".join(map(str, row.values())), "|", flush=True)

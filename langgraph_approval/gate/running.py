@@ -13,6 +13,7 @@ from langgraph_approval.gate import claims, prompt, results, trail, wire
 from langgraph_approval.gate.case import Case
 from langgraph_approval.gate.finding import Finding
 from langgraph_approval.gate.journal import Record
+from langgraph_approval.gate.state import GRANTS
 from langgraph_approval.gate.steps import Steps
 from langgraph_approval.gate.wire import Decision
 from langgraph_approval.ledger.events import Kind
@@ -105,7 +106,10 @@ def _complete(case: Case, finding: Finding, record: Record | None, result: Any) 
     if case.has_subagent:
         result = results.without_thread_keys(result)
     if case.thread.new_grants and case.parent is None and case.messages_key:
-        result = results.with_update(result, case.messages_key, case.thread.grants_update(finding.opinions[0].rules))
+        update = case.thread.grants_update(finding.opinions[0].rules)
+        if case.position:  # Only the turn's first call drops ended grants, or it would erase those a sibling renewed.
+            update = {GRANTS: {key: grant for key, grant in update[GRANTS].items() if grant}}
+        result = results.with_update(result, case.messages_key, update)
     return result
 
 

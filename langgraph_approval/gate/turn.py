@@ -24,6 +24,8 @@ from langgraph_approval.rules.arguments import digest
 
 _NO_SHOW = 1.0
 """Seconds of quiet after which a call that has not reached the gate is taken to have been handled elsewhere."""
+_STALL = 0.1
+"""A longer gap between two looks means that the process stood still, and the missing call with it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -53,7 +55,7 @@ class Turn:
         self._parallel = parallel
         self._all_wait = task.is_async
         self._lock = threading.Lock()
-        self._moved_at = time.monotonic()
+        self._quiet, self._looked_at = 0.0, time.monotonic()
         self._unsaved: list[Record] = task.step_memo.setdefault(("unsaved", task.ns), [])
         self._failures: dict[Seat, Record] = {}
         self._hurried = False
@@ -83,7 +85,7 @@ class Turn:
                 taken = sum(other.key.startswith(stem) and other.state != "failed" for other in self._seats)
                 self._seats.append(seat := Seat(f"{stem}:{taken}", len(self._seats)))
             self._failures.pop(seat, None)
-            seat.state, self._moved_at = "busy", time.monotonic()
+            seat.state, self._quiet = "busy", 0.0
             return seat
 
     def keep(self, task: Task, record: Record) -> Steps[None]:
@@ -95,7 +97,7 @@ class Turn:
             yield from self._save(task)
 
     def finish(self, seat: Seat) -> None:
-        seat.state, self._moved_at = "finished", time.monotonic()
+        seat.state, self._quiet = "finished", 0.0
 
     def fail(self, task: Task, seat: Seat, error: BaseException, record: Record | None) -> Steps[None]:
         """The error may end the task, or be handled. If the task pauses, `record` stands for the handled error."""
@@ -104,7 +106,7 @@ class Turn:
             self._failures[seat] = record
         if isinstance(error, AlreadyDecided | SetupError):
             self._for_host = copy.copy(error)  # A sibling's pause must not hide it.
-        seat.state, self._moved_at = "failing", time.monotonic()
+        seat.state, self._quiet = "failing", 0.0
         try:
             yield from self._save(task)
             if self._all_wait and self._parallel and isinstance(error, Exception):
@@ -115,7 +117,7 @@ class Turn:
 
     def join(self, task: Task, seat: Seat, pause: GraphInterrupt) -> Steps[Exception]:
         """Wait for the other calls, and return one pause that holds the interrupts of them all."""
-        seat.interrupts, seat.state, self._moved_at = pause.args[0], "paused", time.monotonic()
+        seat.interrupts, seat.state, self._quiet = pause.args[0], "paused", 0.0
 
         def leads() -> bool:
             return next(other for other in self._seats if other.state == "paused") is seat
@@ -144,7 +146,10 @@ class Turn:
 
     def _settled(self, seats: Sequence[Seat]) -> bool:
         states = {seat.state for seat in seats if seat not in self._elsewhere}
-        more_to_come = self._parallel and "expected" in states and time.monotonic() - self._moved_at < _NO_SHOW
+        with self._lock:
+            before, self._looked_at = self._looked_at, time.monotonic()
+            self._quiet += min(self._looked_at - before, _STALL)
+        more_to_come = self._parallel and "expected" in states and self._quiet < _NO_SHOW
         return "busy" not in states and not more_to_come
 
     def _save(self, task: Task) -> Steps[None]:
