@@ -52,6 +52,17 @@ def test_the_javascript_sdk_approves_and_rejects_inline(server):
     assert server.done(to="js-no@example.com") == []
 
 
+def test_an_idless_client_finds_only_the_open_request_in_the_history(server):
+    """Agent Chat UI shows the first interrupt in the history, and its answer goes to the open one."""
+    alice = server.sdk("alice")
+    thread = alice.threads.create()["thread_id"]
+    alice.runs.wait(thread, "agent", input={"messages": "email first@example.com second@example.com"})
+    alice.runs.wait(thread, "agent", command={"resume": {"decisions": [{"type": "approve"}]}})
+    [latest] = alice.threads.get_history(thread, limit=1)
+    shown = [each["value"]["args"]["to"] for task in latest["tasks"] for each in task["interrupts"]]
+    assert shown == ["second@example.com"]
+
+
 def test_a_resumed_run_is_the_requesters_own(server):
     alice, config = server.sdk("alice"), {"configurable": {"tenant": "acme", "region": "eu", "api_key": "alice-key"}}
     thread, [first] = server.ask(WIRE, WIRE, config=config, headers={"x-session": "alice-header"})
