@@ -7,6 +7,7 @@ from typing import Any
 from langgraph_approval.config.document import Document
 from langgraph_approval.config.draft import Draft
 from langgraph_approval.config.errors import Place
+from langgraph_approval.config.reading import STATE_KEYS
 from langgraph_approval.rules.condition import TextCondition
 from langgraph_approval.rules.policy import Policy
 
@@ -26,7 +27,7 @@ def set_state(draft: Draft, place: Place, key: str, state: str | None) -> None:
     """Change an entry that is a bare state, or a mapping with its state under `key`."""
     entry = draft.get(*place)
     if state:
-        draft.put((*place, key) if isinstance(entry, dict) else place, state)
+        draft.put((*place, key) if isinstance(entry, dict) or place[-1] in STATE_KEYS else place, state)
     else:
         draft.remove((*place, key) if isinstance(entry, dict) and entry.keys() - {key} else place)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from langgraph_approval.config.errors import Misplaced, Place
-from langgraph_approval.rules.condition import TextCondition, source
+from langgraph_approval.rules.condition import Condition, TextCondition, source
 from langgraph_approval.rules.policy import Policy
 from langgraph_approval.rules.rule import Rule, Server, ToolRules
 from langgraph_approval.rules.ruleset import Rules
@@ -32,6 +32,12 @@ def _are_urls(urls: tuple[str, ...]) -> tuple[str, ...]:
     if not all(VARIABLE.search(url) or "://" in url for url in urls):
         raise ValueError("A channel is an Apprise URL. Take it from the environment, as in ${FINANCE_SLACK_URL}.")
     return urls
+
+
+class Disabled(Rule):
+    """A tool that a file switches off. Its `ask_if` still binds an agent that switches it on again."""
+
+    dormant_ask_if: Condition | None = None
 
 
 class Section(Settings):
@@ -155,7 +161,8 @@ def _overlay(shared: Mapping[str, T], own: Mapping[str, T], join: Callable[[T, T
 
 
 def _given(settings: Settings) -> dict[str, Any]:
-    return {key: value for key, value in settings if key in settings.model_fields_set and value is not None}
+    given = settings.model_fields_set - {"dormant_ask_if"}
+    return {key: value for key, value in settings if key in given and value is not None}
 
 
 def _server(shared: Server, own: Server) -> Server:
@@ -164,6 +171,8 @@ def _server(shared: Server, own: Server) -> Server:
 
 def _rule(shared: Rule, own: Rule) -> Rule:
     """An agent's rule replaces what it sets, except that restrictions add up."""
+    if isinstance(shared, Disabled):
+        shared = shared.model_copy(update={"ask_if": shared.dormant_ask_if})
     changes = _given(own) | {"secret": tuple(dict.fromkeys(shared.secret + own.secret))}
     if own.state:
         changes["allow_if"] = own.allow_if  # An agent's `ask` must ask, whatever the shared rule lets through.

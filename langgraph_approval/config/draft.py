@@ -10,7 +10,8 @@ from langgraph_approval.config.syntax import Node
 
 _GONE: Any = object()
 _BARE = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)(?:[a-z_][\w.*-]*|\d+[smhd])", re.IGNORECASE | re.ASCII)
-_COMMA = re.compile(r"(?:\s|#.*+)*+(,) ?")
+_COMMA = re.compile(r"(?:\s|#[^\r\n]*+)*+(,) ?")
+_LINE_END = re.compile(r"\r\n?|\n|\Z")
 _COLON = re.compile(r"\s*:(?: +&\S+)?")
 
 
@@ -20,7 +21,7 @@ class Draft:
     def __init__(self, text: str, name: str) -> None:
         self.text, self._name = text, name
         self._root = syntax.parse(text, name)
-        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._newline = self._line_end(0)[0] or "\n"
 
     def get(self, *place: str | int) -> Any:
         """The value as `syntax` reads it, or None."""
@@ -73,7 +74,7 @@ class Draft:
     def _add(self, node: Node, step: str | int, value: Any) -> None:
         key, last = list((node.entries or {}).values())[-1]
         if node.flow:
-            before = self.text[self._line_start(key) : key.start]
+            before = self.text[self._line_start(key.start) : key.start]
             label = "" if key is last else f"{self._inline(step)}: "
             self._splice(
                 last.end,
@@ -81,9 +82,8 @@ class Draft:
                 f",{self._newline + before if before.isspace() else ' '}{label}{self._inline(value)}",
             )
         elif key is last:
-            self._insert_below(
-                node.end, _block([value], self._dash(key) - self.text.rfind("\n", 0, self._dash(key)) - 1)
-            )
+            dash = self._dash(key)
+            self._insert_below(node.end, _block([value], dash - self._line_start(dash)))
         else:
             self._insert_below(node.end, _block({step: value}, key.column))
 
@@ -92,10 +92,10 @@ class Draft:
         start, end = self._dash(key) if key is value and not node.flow else key.start, value.end
         if node.flow and (comma := _COMMA.match(self.text, end)):
             self._splice(comma.start(1), comma.end(), "")
-        line_start, line_end = self.text.rfind("\n", 0, start) + 1, self._line_end(end)
-        rest = self.text[end:line_end].strip()
+        line_start, line_end = self._line_start(start), self._line_end(end)
+        rest = self.text[end : line_end.start()].strip()
         if not self.text[line_start:start].strip() and (not rest or rest.startswith("#")):
-            start, end = line_start, line_end + len(self._newline)
+            start, end = line_start, line_end.end()
         self._splice(start, end, "")
         if node.flow and value is siblings[-1] and siblings[1:]:
             if comma := _COMMA.match(self.text, siblings[-2].end):
@@ -109,15 +109,15 @@ class Draft:
     def _dash(self, item: Node) -> int:
         return self.text.rfind("-", 0, item.start)
 
-    def _line_start(self, node: Node) -> int:
-        return node.start - node.column
+    def _line_start(self, index: int) -> int:
+        return max(self.text.rfind(end, 0, index) for end in "\r\n") + 1
 
-    def _line_end(self, index: int) -> int:
-        found = self.text.find(self._newline[0], index)
-        return len(self.text) if found < 0 else found
+    def _line_end(self, index: int) -> re.Match[str]:
+        """One file may mix line ends."""
+        return next(_LINE_END.finditer(self.text, index))
 
     def _insert_below(self, index: int, lines: list[str]) -> None:
-        end = self._line_end(index)
+        end = self._line_end(index).start()
         self._splice(end, end, "".join(self._newline + line for line in lines))
 
     def _splice(self, start: int, end: int, new: str) -> None:

@@ -1,11 +1,13 @@
 """Whether a path stays inside a folder."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 MAX_LENGTH = 4096
+_URL = re.compile(r"\s*+(?:file:|[a-z][\w+.-]++://)", re.IGNORECASE)
 
 
 def within(path: StrPath, folder: StrPath | Iterable[StrPath]) -> bool:
@@ -25,12 +27,20 @@ def surely_within(path: StrPath, folder: StrPath | Iterable[StrPath]) -> bool:
     text = os.fspath(path)
     folders = [folder] if isinstance(folder, str | os.PathLike) else folder
     roots = [_resolve(os.path.expanduser(each)) for each in folders]
-    # Tools differ: some expand `~`, and some drop `link/..` before the system can follow the link.
-    readings = {each for given in (text, os.path.expanduser(text)) for each in (given, os.path.normpath(given))}
+    if _URL.match(text):
+        raise ValueError("it is a URL, not a path")
+    # Tools differ: some trim it, some expand `$HOME` or `~`, and some drop `link/..` before the link is followed.
+    readings = {text}
+    for step in (_trim, os.path.expandvars, os.path.expanduser, os.path.normpath):
+        readings |= {step(each) for each in readings if len(each) <= MAX_LENGTH}
     answers = {any(map(_resolve(each).is_relative_to, roots)) for each in readings}
     if len(answers) > 1:
         raise ValueError("the path is inside or outside depending on how the tool reads it")
     return answers.pop()
+
+
+def _trim(path: str) -> str:
+    return path.strip().strip("'\"")
 
 
 def _resolve(path: str) -> Path:

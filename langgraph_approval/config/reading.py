@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from langgraph_approval.config import syntax
-from langgraph_approval.config.document import Agent, Document
+from langgraph_approval.config.document import Agent, Disabled, Document
 from langgraph_approval.config.errors import Place, Problem, RuleError
 from langgraph_approval.rules.policy import Policy
 from langgraph_approval.rules.rule import Rule, Server
@@ -16,6 +16,7 @@ from langgraph_approval.rules.words import Settings, suggest
 
 MAX_BYTES = 2_000_000
 TOO_LARGE = Problem(None, f"It is larger than {MAX_BYTES:,} bytes. Use patterns, or split it by agent.")
+STATE_KEYS = ("default", "state")
 _SHOWN = 20
 _INSIDE: dict[type[Settings], dict[str, type[Settings] | None]] = {
     Document: {"tools": Rule, "servers": Server, "policies": Policy, "agents": Agent, "modes": None, "channels": None},
@@ -70,6 +71,7 @@ def _tidy(data: Any, model: type[Settings], place: Place, mistakes: list[tuple[P
         elif value == "":
             mistakes.append((at, "It has no value. Give it one, or remove it."))
         elif (inner := sections.get(key)) and isinstance(value, dict) and inner is not Policy:
+            mistakes += _stray_options(value, at)
             kept[key] = {name: _tidy(each, inner, (*at, name), mistakes) for name, each in value.items()}
         elif inner is Policy and isinstance(value, list):
             kept[key] = [_tidy(each, inner, (*at, number), mistakes) for number, each in enumerate(value)]  # type: ignore[assignment]
@@ -78,10 +80,21 @@ def _tidy(data: Any, model: type[Settings], place: Place, mistakes: list[tuple[P
     if model is Rule and str(kept.get("state")).strip().lower() == "disabled":
         # A file keeps the conditions of a tool that is switched off, for when it is switched on again.
         try:
-            Rule(**{key: kept.pop(key) for key in ("allow_if", "ask_if") if key in kept})  # type: ignore[arg-type]
+            dormant = Rule.model_validate({key: kept.pop(key) for key in ("allow_if", "ask_if") if key in kept})
+            return Disabled.model_validate(kept | {"dormant_ask_if": dormant.ask_if})
         except ValidationError as error:
             mistakes += [((*place, *at), what) for at, what in _explain(error)]
+            return "disabled"
     return kept
+
+
+def _stray_options(entries: dict[str, Any], place: Place) -> Iterator[tuple[Place, str]]:
+    """`default: disabled` at the wrong indentation would be a rule for a tool or a server of that name."""
+    noun, option = ("server", "default") if place[-1] == "servers" else ("tool", "state")
+    for name in STATE_KEYS if place[-1] != "agents" else ():
+        if isinstance(entries.get(name), str):
+            remedy = f"Check its indentation. If that is meant, write `{name}: {{{option}: ...}}`."
+            yield (*place, name), f"Here this is a {noun} named {name!r}. {remedy}"
 
 
 def _odd_names(names: Any, place: Place) -> Iterator[tuple[Place, str]]:

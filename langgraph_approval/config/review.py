@@ -89,11 +89,12 @@ def unused(profiles: Profiles, specs: Collection[Spec]) -> Iterator[str]:
     for policy in rules.policies:
         yield from (f"{k!r} in policy {policy.name!r} matches no tool." for k in policy.tools if not _matches(k, names))
     for name, server in rules.servers.items():
-        theirs = [n for s in specs if s.info.server == name for n in (s.info.name, s.info.name_on_server) if n]
+        theirs = [profiles.of(spec.info) for spec in specs if spec.info.server == name]
         if not theirs:
             yield f"No tool is from server {name!r}."
             continue
-        yield from (f"{k!r} of server {name!r} matches no tool." for k in server.tools if not _matches(k, theirs))
+        used = {key for profile in theirs for key, _ in profile.exact + profile.patterns}
+        yield from (f"{key!r} of server {name!r} matches no tool." for key in server.tools if key not in used)
 
 
 def _matches(key: str, names: Collection[str]) -> bool:

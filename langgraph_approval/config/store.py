@@ -72,7 +72,7 @@ class RuleStore(ABC):
 
     def write(self, text: str, *, revision: str | None = None, by: str | None = None) -> Snapshot:
         """Replace the whole text, be it broken or missing."""
-        return self._commit(lambda _: text, revision, by, create=True)
+        return self._commit(lambda _: text.removeprefix("\ufeff"), revision, by, create=True)
 
     def set_tool(
         self,

@@ -6,8 +6,11 @@ import pytest
 from langchain_core.tools import tool
 from typer.testing import CliRunner
 
-from langgraph_approval import load_gate
+from langgraph_approval import Gate, Server, load_gate
 from langgraph_approval.cli.rules import app
+from langgraph_approval.config.review import unused
+from langgraph_approval.gate.tools import Spec
+from langgraph_approval.rules.call import ToolInfo
 from langgraph_approval.testing import call
 from tests.rig import WAYS, Rig
 
@@ -132,3 +135,13 @@ def test_push_pull_and_log(write, tmp_path):
     assert copy.read_text() == "default: allow\n"
     assert "never pushed" in run("rules", "pull", path, *at, code=1) and "alow" in path.read_text()
     assert "no revision 9" in run("rules", "pull", *at, "--revision", "9", code=1)
+
+
+def test_a_servers_rule_counts_as_used_only_if_the_gate_applies_it():
+    written = dict.fromkeys(("drop", "db_drop", "dr*", "db_dr*", "other"), "disabled")
+    profiles, tool = Gate(servers={"db": Server(tools=written)}).profiles, ToolInfo("db_drop", "db", "drop")
+    noted = {note.split("'")[1] for note in unused(profiles, [Spec(tool)])}
+    obeyed = {
+        key for key in written if Gate(servers={"db": Server(tools={key: "disabled"})}).explain(tool).action == "refuse"
+    }
+    assert noted == written.keys() - obeyed and "other" in noted

@@ -60,8 +60,9 @@ def test_known_cases(top, path, inside):
 def test_relative_paths_start_at_the_working_directory(top, monkeypatch):
     monkeypatch.chdir(top / "work")
     monkeypatch.setenv("HOME", str(top / "outside"))
-    assert within("a/x", ".")
-    assert not any(within(path, ".") for path in ("../x", "~/x", ""))
+    assert all(within(path, ".") for path in ("a/x", "a/$slug.tsx", "a/it's ", "a/file:1"))
+    elsewhere = ("../x", "~/x", "", "$HOME/x", " /etc/x", "'/etc/x'", ".. ", "file:/etc/x", "s3://bucket/x")
+    assert [path for path in elsewhere if within(path, ".")] == []
 
 
 def test_a_path_in_doubt_takes_the_stricter_side_of_any_condition(top):

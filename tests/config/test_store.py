@@ -22,7 +22,9 @@ def store(write):
     return RuleFile(write(EXAMPLE))
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+)
 def test_only_the_changed_characters_change(write, encoding, newline):
     before = "# Café 😀\ntools:\n    # Old.\n    a: ask\n    # Cheap.\n    b:   'ask'   # Why.\n\n# End.\n"
     after = "# Café 😀\ntools:\n    # Old.\n    # Cheap.\n    b:   allow   # Why.\n    c: ask\n\n# End.\n"
@@ -40,6 +42,29 @@ def test_conditions_outlast_being_disabled(store, ledger):
     assert gate.explain("refund", {"amount": 5}).action == "refuse"
     assert store.set_tool("refund", "ask").text == EXAMPLE
     assert gate.explain("refund", {"amount": 5}).action == "run"
+
+
+def test_disabling_a_shared_tool_does_not_loosen_an_agent_that_has_its_own_state(write):
+    gate = load_gate(write("tools: {pay: {ask_if: args.n > 100}}\nagents: {a: {tools: {pay: allow}}, b: {}}"), "a")
+    document = RuleFile(gate.source.store.path).set_tool("pay", "disabled").document
+    assert [gate.explain("pay", {"n": n}).action for n in (5, 500)] == ["run", "ask"]
+    assert document.rules_for("b").tools["pay"].state == "disabled"
+
+
+def test_mixed_line_ends_and_a_byte_order_mark_in_the_text_cost_no_comment(ledger):
+    store = LedgerRules(ledger)
+    store.write("\ufefftools:\r\n  a: ask\n  # Keep.\r\n  b: ask  # Why.\n  c: ask\n")
+    store.set_tool("a", None)
+    assert store.set_tool("b", None).text == "tools:\r\n  # Keep.\r\n  c: ask\n"
+
+
+def test_a_tool_or_server_may_have_the_name_of_an_option(store):
+    store.set_server_default("default", "allow")
+    document = store.set_tool("state", "disabled", server="default").document
+    assert (document.servers["default"].default, document.servers["default"].tools["state"].state) == (
+        "allow",
+        "disabled",
+    )
 
 
 def test_a_policy_detached_from_its_last_agent_applies_to_none(store):
