@@ -107,6 +107,7 @@ def disconnect(file: File, server: Name, user: User = None, ledger: TokenLedger 
 
 @contextmanager
 def _gate(rules: Path | None, agent: str | None) -> Iterator["Gate"]:
+    """Not `load_gate`, which would want the environment variables of the file's channels."""
     from langgraph_approval.hooks.gate import Gate
 
     if rules is None:
@@ -114,11 +115,15 @@ def _gate(rules: Path | None, agent: str | None) -> Iterator["Gate"]:
             raise ValueError("--agent names an agent in a rule file. Add --rules FILE.")
         yield Gate()
         return
-    from langgraph_approval.config.load import load_gate
+    from langgraph_approval.config.store import RuleFile
     from langgraph_approval.ledger.ledger import Ledger
 
+    document = RuleFile(rules).read().document
+    document.check_agent(agent, required=True)
     with Ledger("sqlite://") as scratch:  # Policies need a ledger, though nothing is recorded here.
-        yield load_gate(rules, agent, ledger=scratch)
+        gate = Gate(agent=agent, ledger=scratch)
+        gate.rules = document.rules_for(agent)
+        yield gate
 
 
 @contextmanager

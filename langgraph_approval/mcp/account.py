@@ -39,7 +39,7 @@ class Account:
         self._store = store
         # With the URL, so that tokens never follow a name to another server.
         self._key = digest([connection.name, self.url, user])
-        self._refreshing: asyncio.Task[str | None] | None = None
+        self.refreshing: asyncio.Task[str | None] | None = None
 
     async def token(self, refused: str | None = None) -> str | None:
         """The access token to send, refreshed if it is due or is the one that the server has just `refused`."""
@@ -49,15 +49,15 @@ class Account:
         token = sign_in.tokens.access_token
         if token != refused and not sign_in.is_due:
             return token
-        if self._refreshing is None or self._refreshing.done():
-            self._refreshing = asyncio.create_task(self._refresh(token))
+        if self.refreshing is None or self.refreshing.done():
+            self.refreshing = asyncio.create_task(self._refresh(token))
         # Cancelled halfway, it would lose the new refresh token after spending the old one.
-        return await asyncio.shield(self._refreshing)
+        return await asyncio.shield(self.refreshing)
 
     async def settle(self) -> None:
         """Wait until a refresh that is under way has been stored."""
-        if self._refreshing:
-            await asyncio.wait([self._refreshing])
+        if self.refreshing:
+            await asyncio.wait([self.refreshing])
 
     async def keep(self, sign_in: SignIn) -> None:
         await asyncio.to_thread(self._store.put, self._key, sign_in.model_dump_json().encode())

@@ -92,7 +92,12 @@ class _Trip:
 
     @asynccontextmanager
     async def listen(self, port: int) -> AsyncIterator[str]:
-        server = await asyncio.start_server(self._answer, "127.0.0.1", port)
+        try:
+            server = await asyncio.start_server(self._answer, "127.0.0.1", port)
+        except OSError as error:
+            raise ConnectionError(
+                f"The browser cannot come back to port {port} ({error.strerror}). Free it, or change callback_port."
+            ) from None
         try:
             yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/callback"
         finally:

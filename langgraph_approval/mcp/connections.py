@@ -130,5 +130,17 @@ def _complete(connection: Connection, is_file: bool) -> None:
         options["oauth"] = {re.sub(r"(?=[A-Z])", "_", key).lower(): value for key, value in options["oauth"].items()}
         for key in sorted(options["oauth"].keys() - set(_OAUTH)):
             connection.problem = f"The oauth option {key!r} is unknown. {suggest(key, _OAUTH)}"
-    if "url" in options and not re.match(r"https?://[^/\s]", options["url"], re.IGNORECASE):
-        connection.problem = connection.problem or "The url must start with https:// or http://"
+    for key in options.keys() & {"command", "cwd"}:
+        options[key] = os.path.expanduser(options[key])
+    if "url" in options and not _is_url(options["url"]):
+        connection.problem = (
+            connection.problem or "The url must have the form https://HOST/PATH or http://HOST:PORT/PATH"
+        )
+
+
+def _is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

@@ -6,10 +6,12 @@ Here such a request is given an error answer that stands for its fault.
 
 import asyncio
 import json
+import logging
 import re
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -23,12 +25,26 @@ from langgraph_approval.ledger.errors import LedgerError
 from langgraph_approval.mcp.account import Account
 from langgraph_approval.mcp.connections import Connection
 from langgraph_approval.mcp.errors import NoAnswer, NotSent, SessionEnded, SignInNeeded, cause
+from langgraph_approval.mcp.masking import Masking
 
 Send = Callable[[httpx.Request], Awaitable[httpx.Response]]
 _UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.LocalProtocolError, httpx.ProxyError)
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _GOODBYE = 2
 """Seconds that a server is given to hear that the session is over."""
+
+_masking: ContextVar[Masking | None] = ContextVar("mcp_masking", default=None)
+
+
+def _mask_log(record: logging.LogRecord) -> bool:
+    """httpx and the SDK log the URL, in which many services take their key. Only our own sessions' lines change."""
+    if masking := _masking.get():
+        record.msg, record.args = masking.hide(record.getMessage()), ()
+    return True
+
+
+logging.getLogger("httpx").addFilter(_mask_log)
+logging.getLogger("mcp.client.streamable_http").addFilter(_mask_log)
 
 
 class Http:
@@ -38,6 +54,8 @@ class Http:
         self.is_lost = False
         self._options = {key: value for key, value in connection.options.items() if key != "oauth"}
         self._account = account
+        self._masking = Masking(connection)
+        self._has_key = "oauth" not in connection.options and bool(self._masking.credentials)
         self._mark = secrets.token_hex(8)
         self._faults: dict[str, Exception] = {}
 
@@ -53,6 +71,7 @@ class Http:
             made.send = partial(self._send, made.send)
             return made
 
+        _masking.set(self._masking)  # For the task that holds the session, and those that it starts.
         connection: Any = self._options | {"transport": "streamable_http", "httpx_client_factory": client}
         return create_session(connection)
 
@@ -89,7 +108,9 @@ class Http:
         status, challenge = response.status_code, response.headers.get("www-authenticate", "")
         if status < 400:
             return response
-        if self._account and status == 401:
+        # A key in another header, or in the URL, was refused by a server that offers no sign-in.
+        wrong_key = self._has_key and "bearer" not in challenge.lower()
+        if self._account and status == 401 and (self._account.signed_in or self._account.has_lapsed or not wrong_key):
             lapsed = self._account.signed_in or self._account.has_lapsed
             raise SignInNeeded("The sign-in has lapsed" if lapsed else "It needs a sign-in", status, challenge)
         if self._account and status == 403 and "insufficient_scope" in challenge:

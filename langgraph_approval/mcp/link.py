@@ -1,13 +1,15 @@
 """One user's connection to one server, through all its sessions. Its coroutines run on the worker's loop."""
 
 import asyncio
+import json
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from weakref import WeakMethod
+from weakref import WeakMethod, WeakSet
 
 from mcp import ClientSession, McpError, types
 from pydantic import ValidationError
@@ -26,6 +28,8 @@ from langgraph_approval.rules.text import shorten
 
 _IDLE = 30 * 60
 """Seconds after which a named user's unused session is closed. A server would otherwise gather one for every user."""
+
+_links: "WeakSet[Link]" = WeakSet()
 
 
 class Link:
@@ -49,6 +53,7 @@ class Link:
         self._loading: asyncio.Task[None] | None = None
         self._listed: Session | None = None
         self._is_stale = False
+        _links.add(self)
 
     @property
     def is_usable(self) -> bool:
@@ -63,6 +68,11 @@ class Link:
 
     async def call(self, tool: types.Tool, args: dict[str, Any], patience: float) -> types.CallToolResult:
         """Raises `NotSent`, `NoAnswer`, or `McpError` for the server's own error. All are free of secrets."""
+        try:
+            # The SDK would send infinity as null, and end the whole session over half a surrogate pair.
+            json.dumps(args, allow_nan=False, ensure_ascii=False, default=str).encode()
+        except ValueError:
+            raise NotSent("An argument is an infinite number or is not valid Unicode") from None
         try:
             try:
                 return await self._call(tool, args, patience)
@@ -98,6 +108,9 @@ class Link:
                 self.refused_call = copy(error)
             raise
         self.refused_call = None
+        for block in result.content if result.isError else ():
+            if isinstance(block, types.TextContent):  # Servers pass exceptions on, which may quote a URL or a header.
+                block.text = self.hide(block.text, only_credentials=True)
         return result
 
     async def _ready(self) -> Session:
@@ -119,8 +132,9 @@ class Link:
         if self.account:
             await self.account.settle()
 
-    def hide(self, value: Any) -> Any:
-        return self._masking.hide(value, list(self.account.secrets) if self.account else ())
+    def hide(self, value: Any, *, only_credentials: bool = False) -> Any:
+        tokens = list(self.account.secrets) if self.account else ()
+        return self._masking.hide(value, tokens, only_credentials=only_credentials)
 
     def status(self, *, enabled: bool) -> ServerStatus:
         """Safe from any thread."""
@@ -213,6 +227,18 @@ class Link:
             self._is_stale = True
         if users_handler:
             await users_handler(message)
+
+
+def _after_fork() -> None:
+    """The sessions stay the parent's, since their loop does not run here. The next call makes a new one."""
+    for link in _links:
+        link._sessions, link._loading = [], None
+        if link.account:
+            link.account.refreshing = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _meaning(tool: types.Tool) -> object:

@@ -9,9 +9,11 @@ from urllib.parse import unquote
 from langgraph_approval.mcp.connections import Connection
 from langgraph_approval.rules.secrets import MASK
 
-_NAME = r"[\w-]*(?:token|secret|passw(?:or)?d|key|auth|authorization|credentials?)"
+_NAME = r"[\w-]*(?:token|secret|pass(?:word|wd|phrase)?|pwd|(?<![a-z])pat|key|auth|authorization|credentials?|cookie)"
 _IN_TEXT = re.compile(
     r"://(?:[^/@\s:]*:)?([^/\s]+)@"  # In a URL: the password, or a lone user name.
+    r"|://[^/@\s:]*:(?!\d+/)(\S+)@"  # A password with a slash that nobody escaped.
+    rf"|^{_NAME}\s*[=:]\s*(?:(?:bearer|basic|token)\s+)?(.+)"  # A whole argument, such as a header.
     r"|[?&][^=&\s]+=([^&\s]+)"
     r"|\b(?:bearer|basic)\s+(\S+)"
     rf"|\b{_NAME}\"?\s*[=:]\s*\"?(?!bearer\s|basic\s)([^\s\"]+)"
@@ -25,12 +27,15 @@ _SHORTEST = 6
 class Masking:
     def __init__(self, connection: Connection) -> None:
         self._options = connection.options
-        found = {form for secret in _secrets(connection) for form in (secret, unquote(secret), repr(secret)[1:-1])}
-        self._secrets = {secret for secret in found if len(secret) >= _SHORTEST}
+        self.credentials = _forms(_credentials(connection))
+        self._secrets = self.credentials | _forms([*connection.expanded, *(v for _, v in _settings(connection))])
 
-    def hide(self, value: Any, tokens: Iterable[str] = ()) -> Any:
-        """A copy of JSON, or of a text, without the connection's secrets and these tokens."""
-        secrets = sorted(self._secrets.union(tokens), key=len, reverse=True)
+    def hide(self, value: Any, tokens: Iterable[str] = (), *, only_credentials: bool = False) -> Any:
+        """A copy of JSON, or of a text, without the connection's secrets and these tokens.
+
+        `only_credentials` spares settings that do not look like one, such as a folder that the model has to know.
+        """
+        secrets = sorted((self.credentials if only_credentials else self._secrets).union(tokens), key=len, reverse=True)
 
         def hidden(part: Any) -> Any:
             if isinstance(part, dict):
@@ -69,11 +74,18 @@ def _masked(text: str) -> str:
     return _IN_TEXT.sub(hide, text)
 
 
-def _secrets(connection: Connection) -> Iterator[str]:
-    options = connection.options
+def _forms(secrets: Iterable[str]) -> set[str]:
+    return {form for each in secrets for form in (each, unquote(each), repr(each)[1:-1]) if len(form) >= _SHORTEST}
+
+
+def _settings(connection: Connection) -> list[tuple[str, str]]:
+    return [each for key in ("env", "headers") for each in connection.options.get(key, {}).items()]
+
+
+def _credentials(connection: Connection) -> Iterator[str]:
+    options, settings = connection.options, _settings(connection)
     args = options.get("args", [])
-    values = [value for key in ("env", "headers") for value in options.get(key, {}).values()]
-    yield from (*values, *connection.expanded, options.get("oauth", {}).get("client_secret", ""))
+    yield from (value for name, value in (*settings, *options.get("oauth", {}).items()) if _is_secret(name))
     yield from (arg for flag, arg in pairwise(args) if _is_flag(flag))
-    for text in (*values, *args, options.get("url", "")):
+    for text in (*(value for _, value in settings), *args, options.get("url", "")):
         yield from (match[match.lastindex or 0] for match in _IN_TEXT.finditer(text))

@@ -51,6 +51,8 @@ class Stdio:
                     async with ClientSession(output, self._input, **session_options) as session:
                         yield session
         except FileNotFoundError as error:
+            if server.cwd and error.filename == server.cwd:
+                raise NotSent(f"There is no folder {server.cwd!r}. Check its cwd") from None
             if error.filename != server.command:
                 raise
             raise NotSent(

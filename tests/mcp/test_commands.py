@@ -52,6 +52,7 @@ agents:
   sales:
     servers: {w: {trusted: true, tools: {wipe: disabled}}}
 policies: [{name: acts, tools: [w_act], role: lead}]
+channels: {lead: $SET_ONLY_IN_PRODUCTION}
 """)
     shown = run("tools", "--rules", rules, "--agent", "sales", "--json")
     rows = {row["tool"]: (row["state"], row["reason"]) for row in json.loads(shown.stdout)}

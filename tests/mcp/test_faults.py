@@ -124,16 +124,18 @@ def test_servers_that_nobody_closes_end_with_their_object(wayward):
     soon(lambda: (gc.collect(), not wayward.running)[1])
 
 
-def test_servers_that_nobody_closes_end_with_the_script(wayward):
+def test_servers_that_nobody_closes_end_with_their_script_and_a_fork_has_its_own(wayward):
     script = f"""
-import asyncio
+import asyncio, os
 from langgraph_approval.mcp import McpServers
-tools = asyncio.run(McpServers({ {"w": wayward.switch("spawn").connection}!r}).tools())
+act, _ = asyncio.run(McpServers({ {"w": wayward.switch("spawn").connection}!r}, call_timeout=10).tools())
+if child := os.fork():
+    os.waitpid(child, 0)
+print(act.invoke({{}})[0]["text"])
 """
-    ran = subprocess.run(
-        [sys.executable, "-W", "always::ResourceWarning", "-c", script], capture_output=True, text=True, check=True
-    )
-    assert (len(wayward.started), ran.stderr) == (2, "")
+    command = [sys.executable, "-W", "always::ResourceWarning", "-W", "ignore::DeprecationWarning", "-c", script]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (len(wayward.started), ran.stdout, ran.stderr) == (4, "act done\n" * 2, "")
     soon(lambda: not wayward.running)
 
 
@@ -197,3 +199,10 @@ def test_a_server_cannot_declare_its_own_tools_safe(one_rig, wayward, serve):
 def test_odd_answers_become_error_results(wayward, serve, answer, told):
     result = use(by_name(serve({"w": wayward.connection}))["w_act"], answer=answer)
     assert (result.status, told in result.text, len(wayward.calls)) == ("error", True, 1)
+
+
+def test_arguments_that_json_cannot_carry_are_not_sent_and_spare_the_server(wayward, serve):
+    act = by_name(serve({"w": wayward.connection}))["w_act"]
+    assert all(act.invoke({"a": [odd]}).endswith("did not run.") for odd in (float("inf"), "\ud800"))
+    act.invoke({"a": 1})
+    assert (wayward.calls, len(wayward.started)) == ([("act", {"a": 1})], 1)

@@ -106,15 +106,21 @@ def test_a_users_idle_session_is_closed_and_made_again(opened, monkeypatch):
     assert len(site.sessions) == len(site.posted) == 2
 
 
-def test_wrong_addresses_and_credentials_are_named_without_their_secrets(site, serve):
-    site.interfere = lambda request, body: request["path"] == "/" and HTMLResponse("<p>Welcome</p>")
+def test_wrong_addresses_and_credentials_are_named_without_their_secrets(site, serve, caplog):
+    caplog.set_level("DEBUG")
+    answers = {"/": HTMLResponse("<p>Welcome</p>"), "/keyed": Response(status_code=401)}
+    site.interfere = lambda request, body: answers.get(request["path"])
     connections = {
         "page": {"url": site.base},
         "path": {"url": f"{site.base}/wrong?key=sesame-1"},
         "key": {"url": site.url, "headers": {"Authorization": "Bearer sesame-2"}},
+        "header": {"url": f"{site.base}/keyed", "headers": {"X-API-Key": "sesame-4"}},
         "typed": {"url": site.url, "headers": {"X-Key": "sesame\n-3"}},
     }
     found = asyncio.run(serve(connections).load())
     assert {status.state for status in found.values()} == {"error"}
     assert "web page" in found["page"].error and "404" in found["path"].error and "credentials" in found["key"].error
+    assert "credentials" in found["header"].error
+    logged = repr([record.getMessage() for record in caplog.records if record.name.startswith(("httpx", "mcp.client"))])
+    assert "?key=[secret]" in logged and "sesame" not in logged
     assert "sesame" not in repr([(status.error, status.debug) for status in found.values()])

@@ -107,7 +107,9 @@ def test_status_shows_what_the_server_said_without_secrets(wayward, serve, crash
         "Authorization: Bearer sesame-4",
     ]
     connection = {**wayward.connection, "env": {"API_KEY": "sesame-5"}}
-    connection["args"] = [*connection["args"], *secrets]
+    more = ["Authorization: Token sesame-6", "Cookie: id=sesame-7", "GITHUB_PAT=sesame-8", "--pass=open sesame"]
+    more += ["Server=db;Pwd=sesame-9", "mysql://app:a/sesame@db/x"]
+    connection["args"] = [*connection["args"], *secrets[:2], *more, *secrets[2:]]
     if crashes:
         wayward.switch("crash")
     status = asyncio.run(serve({"w": connection}).load())["w"]
@@ -118,3 +120,18 @@ def test_status_shows_what_the_server_said_without_secrets(wayward, serve, crash
     else:
         assert status.debug["reported"]["serverInfo"] == {"name": "wayward", "version": "1"}
         assert status.debug["reported"]["instructions"] == "Your key is [secret]."
+
+
+def test_a_tools_error_loses_credentials_and_keeps_what_the_model_needs(wayward, serve):
+    act = by_name(serve({"w": {**wayward.connection, "env": {"API_KEY": "sesame-1", "ROOT": "/srv/work"}}}))["w_act"]
+    failure = {"isError": True, "content": [{"type": "text", "text": "No /srv/work/a for ?key=sesame-1"}]}
+    assert use(act, answer={"result": failure}).text == "No /srv/work/a for ?key=[secret]"
+
+
+def test_a_bad_url_or_folder_costs_only_its_own_server(wayward, serve, monkeypatch):
+    monkeypatch.setenv("HOME", str(wayward.folder))
+    connections = {"home": {**wayward.connection, "cwd": "~"}, "gone": {**wayward.connection, "cwd": "~/gone"}}
+    connections |= {"host": {"url": "http://[::1/mcp"}, "port": {"url": "http://127.0.0.1:80x/mcp"}}
+    home, gone, *urls = asyncio.run(serve(connections).load()).values()
+    assert (home.state, "Check its cwd" in gone.error) == ("enabled", True)
+    assert all("must have the form" in each.error for each in urls)

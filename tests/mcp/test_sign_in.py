@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -276,3 +277,8 @@ def test_a_call_that_needs_a_wider_scope_asks_for_it(site, servers, post):
     assert connect(servers, site, "alice").authorization == "connected"
     use(post, "alice", text="2")
     assert site.posted == [("alice", "2")]
+
+
+def test_a_callback_port_that_is_taken_is_named(site, serve):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ConnectionError, match="change callback_port"):
+        connect(serve(board(site, oauth={"callback_port": taken.getsockname()[1]})), site, "alice")
