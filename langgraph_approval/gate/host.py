@@ -10,6 +10,7 @@ from langgraph.types import Command
 
 from langgraph_approval.gate import wire
 from langgraph_approval.gate.state import GRANTS, MODE
+from langgraph_approval.rules import html
 from langgraph_approval.rules.grants import Period, in_force
 from langgraph_approval.rules.words import DecisionType, Remember, Severity
 
@@ -76,6 +77,12 @@ class Request:
     def respond(self, message: str) -> Command[Any]:
         """Do not run the call, and give the model this as its result."""
         return self._answer("respond", message=message)
+
+    def _repr_html_(self) -> str:
+        title = f"{self.tool} is with the approvers" if self.waiting else f"{self.tool} needs a decision"
+        due = self.expires_at and f"{self.expires_at:%Y-%m-%d %H:%M %Z}"
+        rows = {"Why": self.reason, "Notice": self.notice, "Server": self.server, "Agent": self.agent}
+        return html.table(title, (rows | {"Severity": self.severity, "Due": due}).items(), self.args)
 
     def _answer(self, kind: DecisionType, **fields: Any) -> Command[Any]:
         given = {key: value for key, value in fields.items() if value is not None}

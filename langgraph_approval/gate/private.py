@@ -136,8 +136,7 @@ class Task:
 
     def save(self, channel: str, values: Sequence[Any]) -> Step:
         """Add pending writes that belong to no task: they cost no checkpoint, and nothing overwrites them."""
-        where = {**self._loop.checkpoint_config["configurable"], "checkpoint_id": self._loop.checkpoint["id"]}
-        return self._put(where, [(channel, value) for value in values], str(uuid.uuid4()))
+        return self._put(self._here, [(channel, value) for value in values], str(uuid.uuid4()))
 
     def shown(self) -> list[Interrupt]:
         """The interrupts with which this task last paused."""
@@ -145,6 +144,10 @@ class Task:
         return [
             each for task, channel, value in writes if (task, channel) == (self._task.id, INTERRUPT) for each in value
         ]
+
+    def erase_shown(self) -> Step:
+        """LangGraph keeps an answered interrupt in the thread's history, where a client may take it for pending."""
+        return self._put(self._here, [(INTERRUPT, ())], self._task.id)
 
     def bare_answer(self, *, consume: bool = False) -> Any:
         """The resume value that came without an interrupt id, at any depth."""
@@ -205,6 +208,10 @@ class Task:
             ):
                 return "stopped"
         return "finished"
+
+    @property
+    def _here(self) -> dict[str, Any]:
+        return {**self._loop.checkpoint_config["configurable"], "checkpoint_id": self._loop.checkpoint["id"]}
 
     def _put(self, where: Mapping[str, Any], writes: Sequence[tuple[str, Any]], task_id: str) -> Step:
         args = ({"configurable": where}, writes, task_id)

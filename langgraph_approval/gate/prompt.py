@@ -98,6 +98,13 @@ def pause(
     return case.pausable.pause(case.interrupt_name(record), value)
 
 
+def take_down(case: Case) -> Steps[None]:
+    """Once a request is decided. An id-less client that still showed it would send the next call's approval from it."""
+    for level in case.lineage() if case.one_at_a_time else ():
+        if level.task and level.task.shown():
+            yield level.task.erase_shown()
+
+
 def has_the_floor(case: Case) -> Steps[bool]:
     """Whether the call may show an interrupt. For id-less clients it may only once all before it have finished."""
     for level in case.lineage() if case.one_at_a_time else ():

@@ -14,14 +14,24 @@ T = TypeVar("T")
 UNNAMED = ""
 
 
+def _with_subgraphs(graph: Pregel[Any, Any, Any, Any]) -> list[Pregel[Any, Any, Any, Any]]:
+    return [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True) if isinstance(inner, Pregel))]
+
+
+def gates_of(graph: Pregel[Any, Any, Any, Any]) -> list[GateCore]:
+    """The gates on a graph's tool nodes, the outermost first."""
+    holders = [holder for each in _with_subgraphs(graph) for holder in private.tool_hooks(each)]
+    found = (gate for each in holders for gate in (getattr(each, "gate", None), *getattr(each, "gates", ())))
+    return list(dict.fromkeys(gate for gate in found if isinstance(gate, GateCore)))
+
+
 def agents_of(graph: Pregel[Any, Any, Any, Any]) -> list[str] | None:
     """The owners of the requests that this graph can have made. None if its gates are out of sight."""
-    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True) if isinstance(inner, Pregel))]
-    holders = [holder for each in graphs for holder in private.tool_hooks(each)]
-    gates = [gate for each in holders for gate in (*getattr(each, "gates", ()), getattr(each, "gate", None))]
-    names = {gate.agent or UNNAMED for gate in gates if isinstance(gate, GateCore)}
+    names = {gate.agent or UNNAMED for gate in gates_of(graph)}
     if UNNAMED in names:  # Its requests go by the graph's name, if that has one.
-        names.update((each.config or {}).get("metadata", {}).get("lc_agent_name", UNNAMED) for each in graphs)
+        names.update(
+            (each.config or {}).get("metadata", {}).get("lc_agent_name", UNNAMED) for each in _with_subgraphs(graph)
+        )
     return sorted(names) or None
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from langgraph_approval.ledger.errors import DecisionError, NotPermitted, RequestClosed
 from langgraph_approval.ledger.events import Event, Kind, clip
+from langgraph_approval.rules import html
 from langgraph_approval.rules.policy import Policy, Routing
 from langgraph_approval.rules.secrets import mask
 from langgraph_approval.rules.words import SEVERITIES, DecisionType, Severity
@@ -236,6 +237,14 @@ class PolicyRequest(BaseModel):
         if not request.unmet or decision == "edit":
             request = request.model_copy(update={"status": "edited" if request.unmet else "approved", **outcome})
         return request, [event]
+
+    def _repr_html_(self) -> str:
+        rows = [("Why", self.reason), ("Asked by", self.requester), ("Severity", self.severity)]
+        for need in self.needs:
+            rows.append(
+                (need.policy, f"{len(need.approved_by)} of {need.approvals} from {need.role or 'any approver'}")
+            )
+        return html.table(f"{self.tool}: {self.status}", rows, self.args)
 
     def _must_be_open(self) -> None:
         if self.status != "open":

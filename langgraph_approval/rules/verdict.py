@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from langgraph_approval.rules import html
 from langgraph_approval.rules.call import Call
 from langgraph_approval.rules.condition import evaluate
 from langgraph_approval.rules.policy import Policy
@@ -24,6 +25,10 @@ class Verdict:
     """The observing policies that would have stopped it."""
     lifted_by: Literal["grant", "full_access"] | None = None
     """What lets it run although its state is `ask`."""
+
+    def _repr_html_(self) -> str:
+        observed = ", ".join(policy.name for policy in self.observed)
+        return html.table(f"Verdict: {self.action}", [("Why", self.reason), ("Observed by", observed)])
 
 
 def hidden(profile: Profile, *, plan: bool) -> str | None:
