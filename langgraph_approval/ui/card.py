@@ -56,6 +56,20 @@ def edited_args(request: Request | PolicyRequest, edits: Mapping[str, str | None
     return args
 
 
+def approvals(request: PolicyRequest) -> list[dict[str, Any]]:
+    """How far each of a request's policies has got."""
+    return [
+        {
+            "policy": visible(need.policy),
+            "role": need.role,
+            "needed": need.approvals,
+            "by": [visible(name) for name in need.approved_by],
+            "met": need.met,
+        }
+        for need in request.needs
+    ]
+
+
 def _chat_part(request: Request) -> dict[str, Any]:
     waiting = _prose(request.message) or "It is waiting for the approvers."
     return {
@@ -85,16 +99,7 @@ def _policy_part(request: PolicyRequest, viewer: Approver | None) -> dict[str, A
         "description": _description(request, request.description),
         "requester": request.requester and visible(request.requester),
         "due_at": request.due_at and request.due_at.isoformat(),
-        "approvals": [
-            {
-                "policy": visible(need.policy),
-                "role": need.role,
-                "needed": need.approvals,
-                "by": [visible(name) for name in need.approved_by],
-                "met": need.met,
-            }
-            for need in request.needs
-        ],
+        "approvals": approvals(request),
         "status": _prose(status),
         "decisions": decisions,
         "remember": [],

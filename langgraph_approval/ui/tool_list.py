@@ -14,7 +14,8 @@ def tool_groups(
 ) -> list[dict[str, Any]]:
     """The tools by server, with their states under these rules, as plain JSON.
 
-    A server's status has a `state`, a `debug` mapping of texts, and optionally an `error` and a `sign_in_url`.
+    A server's status has a `state`, a `debug` mapping of texts, and optionally an `error`, a `sign_in_url` and an
+    `action`, which is `connect` or `disconnect`.
     """
     servers, statuses = profiles.rules.servers, statuses or {}
     grouped: dict[str | None, list[dict[str, Any]]] = {name: [] for name in (*statuses, *servers)}

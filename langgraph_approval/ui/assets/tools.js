@@ -10,7 +10,7 @@
 //
 //   {type: "tool", tool, server, name_on_server, state}    state: "allow", "ask", "disabled", or null to unset it
 //   {type: "default", server, state}                       the same states
-//   {type: "connect" | "disconnect", server}               offered only for a group that has a `status`
+//   {type: "connect" | "disconnect", server}               whichever a group's `status.action` names
 
 import { button, counted, el, fill } from "./dom.js";
 
@@ -64,10 +64,11 @@ export function renderTools(groups, onChange) {
   }
 
   function connection({ server, label, status }) {
-    const [type, text] = ["enabled", "loading"].includes(status.state) ? ["disconnect", "Disconnect"] : ["connect", "Connect"];
+    const type = status.action;
+    const text = { connect: "Connect", disconnect: "Disconnect" }[type];
     return [
       el("span", { class: "lga-tag", "data-status": status.state }, status.state.replace("auth_required", "sign-in needed")),
-      onChange && control(text, [server, "link"], () => change({ type, server }), { "aria-label": `${text} ${label}` }),
+      onChange && text && control(text, [server, "link"], () => change({ type, server }), { "aria-label": `${text} ${label}` }),
     ];
   }
 
