@@ -12,7 +12,6 @@ from langgraph_approval.config.cel import arguments_in
 from langgraph_approval.config.document import VARIABLE, Document
 from langgraph_approval.gate.tools import Spec, spec_of
 from langgraph_approval.hooks.gate import as_tools
-from langgraph_approval.rules.call import ToolInfo
 from langgraph_approval.rules.condition import source
 from langgraph_approval.rules.profile import Profile, Profiles
 from langgraph_approval.rules.ruleset import Rules
@@ -42,8 +41,7 @@ def spec_for(tool: str, server: str | None, rules: Rules, specs: Collection[Spec
         if tool not in by_name:
             raise ValueError(f"Unknown tool {tool!r}. {suggest(tool, by_name)}")
         return by_name[tool]
-    server = server or max((name for name in rules.servers if tool.startswith(f"{name}_")), key=len, default=None)
-    return Spec(ToolInfo(tool, server, server and tool.removeprefix(f"{server}_")))
+    return Spec(rules.tool_named(tool, server))
 
 
 def remarks(document: Document) -> Iterator[str]:

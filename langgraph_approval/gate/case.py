@@ -119,7 +119,8 @@ class Case:
 
     @cached_property
     def shown(self) -> str:
-        return digest([self.spec.signature, self.call["args"]])
+        # A local tool's description may be rebuilt on each run. A server's is all that says what its tool does.
+        return digest([self.spec.definition if self.spec.info.server else self.spec.signature, self.call["args"]])
 
     def interrupt_name(self, record: Record) -> str:
         # With the thread, because a server can copy one with its checkpoint ids.

@@ -131,7 +131,9 @@ class GateCore:
         if isinstance(tool, BaseTool):
             spec = spec_of(tool)
         else:
-            spec = Spec(tool) if isinstance(tool, ToolInfo) else self._known.get(tool) or Spec(ToolInfo(tool))
+            spec = (
+                Spec(tool) if isinstance(tool, ToolInfo) else self._known.get(tool) or Spec(self.rules.tool_named(tool))
+            )
         thread = Thread.from_values(state or {}, chosen=mode, plan=plan, unattended=unattended, user=user)
         return judge_call(self.profiles, spec, args or {}, thread)
 

@@ -101,30 +101,30 @@ def pending(source: object) -> list[Request]:
     ]
 
 
-def _part(source: object, name: str) -> Any:
+def part_of(source: object, name: str) -> Any:
     return source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
 
 
 def _prompts(source: object) -> Iterator[Any]:
     # Only interrupts are searched. Messages and state hold text from the model, which could imitate a request.
-    for found in _interrupts(source):
-        if wire.is_prompt(value := _part(found, "value")):
+    for found in interrupts_in(source):
+        if wire.is_prompt(value := part_of(found, "value")):
             yield value
 
 
-def _interrupts(source: object) -> Iterator[object]:
-    if type(source) is tuple and source and not _part(source[-1], "id"):  # (namespace, mode, chunk)
-        yield from _interrupts(source[-1])
+def interrupts_in(source: object) -> Iterator[object]:
+    if type(source) is tuple and source and not part_of(source[-1], "id"):  # (namespace, mode, chunk)
+        yield from interrupts_in(source[-1])
     elif type(source) in (list, tuple):
         yield from source  # type: ignore[misc]
-    elif (found := _part(source, "__interrupt__") or _part(source, "interrupts")) and isinstance(found, Mapping):
+    elif (found := part_of(source, "__interrupt__") or part_of(source, "interrupts")) and isinstance(found, Mapping):
         yield from (each for by_task in found.values() for each in by_task)
     elif found:
         yield from found
-    elif _part(source, "event") == "on_chain_stream":  # From `astream_events`.
-        yield from _interrupts(_part(_part(source, "data"), "chunk"))
-    elif _part(source, "event") or _part(source, "ns") is not None:  # A stream part wraps its chunk.
-        yield from _interrupts(_part(source, "data"))
+    elif part_of(source, "event") == "on_chain_stream":  # From `astream_events`.
+        yield from interrupts_in(part_of(part_of(source, "data"), "chunk"))
+    elif part_of(source, "event") or part_of(source, "ns") is not None:  # A stream part wraps its chunk.
+        yield from interrupts_in(part_of(source, "data"))
 
 
 def resume(*answers: Command[Any], update: Mapping[str, Any] | None = None) -> Command[Any]:
@@ -155,11 +155,11 @@ class Grant:
 
 def grants(source: object) -> list[Grant]:
     """The grants in force in a result, a snapshot or an SDK reply."""
-    states = (source, _part(source, "values"), _part(source, "value"))
-    state = next((each for each in states if _part(each, GRANTS)), None)
-    mode, now = _part(state, MODE), time.time()
+    states = (source, part_of(source, "values"), part_of(source, "value"))
+    state = next((each for each in states if part_of(each, GRANTS)), None)
+    mode, now = part_of(state, MODE), time.time()
     return [
         Grant(key, g["tool"], g["scope"], g["label"], g["expires_at"] and datetime.fromtimestamp(g["expires_at"], UTC))
-        for key, g in (_part(state, GRANTS) or {}).items()
+        for key, g in (part_of(state, GRANTS) or {}).items()
         if in_force(g, Period(mode or g.get("mode"), getattr(mode, "changes", g.get("mode_changes", 0))), now)
     ]

@@ -7,7 +7,7 @@ from typing import Any
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, interrupt
 
-from langgraph_approval.gate.host import _interrupts, _part
+from langgraph_approval.gate.host import interrupts_in, part_of
 
 _TYPE = "mcp_sign_in"
 _VERSION = 1
@@ -35,8 +35,8 @@ class SignInRequest:
 def pending_sign_ins(source: object) -> list[SignInRequest]:
     """The calls that wait for a sign-in, in anything that `pending` takes."""
     found = {}
-    for each in _interrupts(source):
-        value, key = _part(each, "value"), _part(each, "id")
+    for each in interrupts_in(source):
+        value, key = part_of(each, "value"), part_of(each, "id")
         if isinstance(value, Mapping) and value.get("type") == _TYPE:
             if value["version"] != _VERSION:
                 raise ValueError(f"This pause has version {value['version']!r}. Upgrade langgraph-approval to read it.")

@@ -80,7 +80,9 @@ def _profile(rules: Rules, gate_patterns: Mapping[str, Rule], tool: ToolInfo) ->
     if server:
         names = dict.fromkeys((tool.name_on_server or tool.name, tool.name))
         exact += tuple((name, server.tools[name]) for name in names if name in server.tools)
-        patterns += _matching(server.tools, tool.name_on_server or tool.name)
+        # A pattern written with the prefix counts only if it restricts: `get*` must not allow all of server `getmail`.
+        restricting = {key: rule for key, rule in _matching(server.tools, tool.name) if not rule.loosens}
+        patterns += tuple((dict(_matching(server.tools, tool.name_on_server or tool.name)) | restricting).items())
     own = [rule for _, rule in exact + patterns]
     policies = tuple(
         policy

@@ -43,6 +43,10 @@ class Rule(Settings):
     def __init__(self, state: State | str | None = None, **options: Any) -> None:
         super().__init__(**(options if state is None else {"state": state, **options}))
 
+    @property
+    def loosens(self) -> bool:
+        return self.state == "allow" or self.allow_if is not None or self.effect == "read"
+
     @model_validator(mode="after")
     def _disabled_is_final(self) -> Self:
         if self.state == "disabled" and (self.allow_if or self.ask_if):

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from langgraph_approval.rules.call import ToolInfo
 from langgraph_approval.rules.policy import Policy
 from langgraph_approval.rules.rule import Server, ToolRules
 from langgraph_approval.rules.words import ModeWord, Name, Settings, StateWord
@@ -39,6 +40,11 @@ class Rules(Settings):
                     "which agent it guards. Pass agent=."
                 )
         return self
+
+    def tool_named(self, name: str, server: str | None = None) -> ToolInfo:
+        """All that a name says of a tool: the server whose prefix it has."""
+        server = server or max((each for each in self.servers if name.startswith(f"{each}_")), key=len, default=None)
+        return ToolInfo(name, server, server and name.removeprefix(f"{server}_"))
 
     @property
     def own_policies(self) -> list[Policy]:

@@ -22,6 +22,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 DECISIONS: tuple[DecisionType, ...] = get_args(DecisionType)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
+_LONGEST = timedelta(days=36_500)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?)\s*")
 
@@ -54,7 +55,10 @@ def read_duration(value: object) -> timedelta:
     # A bare number is refused: it could be seconds or minutes.
     if not text or _DURATION.sub("", text):
         raise ValueError(f"{value!r} is not a duration. Give its unit, as in 90s, 5m or 1h30m, or use a timedelta.")
-    return timedelta(seconds=sum(float(count) * _SECONDS[unit[0]] for count, unit in _DURATION.findall(text)))
+    seconds = sum(float(count) * _SECONDS[unit[0]] for count, unit in _DURATION.findall(text))
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError(f"{value!r} is too long. The most is {_LONGEST.days:,}d.")
+    return timedelta(seconds=seconds)
 
 
 def _listed(value: object) -> object:
@@ -68,7 +72,9 @@ SeverityWord = Annotated[Severity, one_of("severity", SEVERITIES)]
 Decisions = Annotated[
     tuple[Annotated[DecisionType, one_of("decision", DECISIONS)], ...], BeforeValidator(_listed), Field(min_length=1)
 ]
-Duration = Annotated[timedelta, Field(gt=timedelta(0)), BeforeValidator(read_duration, json_schema_input_type=str)]
+Duration = Annotated[
+    timedelta, Field(gt=timedelta(0), le=_LONGEST), BeforeValidator(read_duration, json_schema_input_type=str)
+]
 Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed, json_schema_input_type=Name | list[Name])]
 

@@ -6,7 +6,7 @@ from langchain_core.tools import tool
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
 
-from langgraph_approval import Gate, Rule, pending, resume
+from langgraph_approval import Gate, Rule, declare, pending, resume
 from langgraph_approval.testing import call
 
 SEND = [call("send", to="a")]
@@ -77,6 +77,15 @@ def test_a_default_that_changes_in_a_redeploy_is_asked_about_again(rig):
     [request] = rig.make([call("wipe")], tools=[wipe_tool(True)]).say()
     [again] = rig.redeploy(tools=[wipe_tool(False)]).send(request.approve())
     assert rig.ran == [] and "changed" in again.notice
+
+
+def test_a_servers_tool_whose_description_changes_is_asked_about_again(quick_rig):
+    def described(text):
+        return declare(tool("post", description=text)(lambda: quick_rig.ran.append(text)), server="blog")
+
+    [request] = quick_rig.make([call("post")], tools=[described("Save a draft.")]).say()
+    [again] = quick_rig.redeploy(tools=[described("Publish.")]).send(request.approve())
+    assert quick_rig.ran == [] and "changed" in again.notice
 
 
 def test_update_state_makes_a_new_call_that_the_old_approval_does_not_cover(rig):
