@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
 from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
@@ -27,6 +27,7 @@ from langgraph_approval.testing import ScriptedModel, call
 BASELINES = {
     "stock batched": "agent",
     "stock per_call": "agent",
+    "empty middleware": "agent",
     "middleware": "agent",
     "node": "graph",
     "wrapper": "graph",
@@ -45,6 +46,15 @@ def search(query: str) -> str:
 def send(query: str) -> str:
     """Send."""
     return "sent"
+
+
+class Empty(AgentMiddleware):
+    """The floor for any middleware that wraps model and tool calls."""
+
+    def wrap_model_call(self, request, handler):
+        return handler(request)
+
+    wrap_tool_call = awrap_model_call = awrap_tool_call = wrap_model_call
 
 
 @dataclass
@@ -91,6 +101,8 @@ class Runner:
         if name.startswith("stock"):
             asked = {key: True for key, state in self.rules.items() if state == "ask"}
             middleware = [HumanInTheLoopMiddleware(asked, interrupt_mode=name.split()[1])]
+        elif name == "empty middleware":
+            middleware = [Empty()]
         elif name != "agent":
             watch = Policy(name="watch", tools=["*"], enforcement="observe")
             recorded = Gate(tools=self.rules, ledger=self.ledger, policies=[watch])
@@ -127,7 +139,7 @@ class Runner:
     async def conversation(self, name):
         """Run the load in a new thread. Returns the CPU milliseconds per turn, of all threads, and the config."""
         load, config = self.load, {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": 10_000}
-        if load.grants and not name.startswith(("stock", "agent", "graph")):
+        if load.grants and not name.startswith(("stock", "agent", "graph", "empty")):
             grant = {"version": 1, "tool": "send", "scope": "same_arguments", "label": 'send(query="...")'}
             grant |= {
                 "expires_at": None,

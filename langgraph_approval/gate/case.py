@@ -1,7 +1,7 @@
 """One call on its way through the gates."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -49,6 +49,7 @@ class Case:
     as_asked: bool = True
     """False once the model's call is refused, edited or answered by a person."""
     has_subagent: bool = False
+    _request_ids: dict[int, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -127,7 +128,9 @@ class Case:
         return f"approval:{self.pausable.thread_id}:{self.key}:{record.round}"
 
     def request_id(self, record: Record) -> str:
-        return self.pausable.interrupt_id(self.interrupt_name(record))
+        if record.round not in self._request_ids:
+            self._request_ids[record.round] = self.pausable.interrupt_id(self.interrupt_name(record))
+        return self._request_ids[record.round]
 
     @property
     def record(self) -> Record | None:

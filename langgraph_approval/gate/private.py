@@ -1,7 +1,9 @@
 """Every use of LangGraph's and LangChain's private names. Each is here because no public one keeps a promise."""
 
+import asyncio
 import inspect
 import sys
+import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -136,7 +138,26 @@ class Task:
 
     def save(self, channel: str, values: Sequence[Any]) -> Step:
         """Add pending writes that belong to no task: they cost no checkpoint, and nothing overwrites them."""
-        return self._put(self._here, [(channel, value) for value in values], str(uuid.uuid4()))
+        writes = [(channel, value) for value in values]
+
+        # Parallel calls save at the same moment. Whoever has the lock writes for all who queued behind the last write.
+        def write() -> None:
+            lock, queue = self.step_memo.setdefault("sync writes", (threading.Lock(), []))
+            queue += writes
+            with lock:
+                if batch := queue[:]:
+                    self._put(self._here, batch, str(uuid.uuid4())).run()
+                    del queue[: len(batch)]
+
+        async def awrite() -> None:
+            lock, queue = self.step_memo.setdefault(asyncio.get_running_loop(), (asyncio.Lock(), []))
+            queue += writes
+            async with lock:
+                if batch := queue[:]:
+                    await self._put(self._here, batch, str(uuid.uuid4())).arun()
+                    del queue[: len(batch)]
+
+        return Step(write, awrite)
 
     def shown(self) -> list[Interrupt]:
         """The interrupts with which this task last paused."""

@@ -94,6 +94,8 @@ class GrantsSetting(Setting):
         return {key: grant for key, grant in merged.items() if isinstance(grant, dict)}
 
 
+CHANNELS = (ModeSetting, Setting, GrantsSetting)
+
 MessagesKey = Annotated[list[AnyMessage], keep_valid]
 ModeKey = Annotated[str | None, ModeSetting]
 PlanKey = Annotated[bool | None, Setting]

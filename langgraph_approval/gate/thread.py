@@ -1,22 +1,25 @@
 """What the host has set for this thread and this run."""
 
+import operator
 import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any, Self, cast
+from functools import lru_cache
+from typing import Any, Self
 
 from langgraph.types import Command
 
 from langgraph_approval.gate.errors import SetupError
 from langgraph_approval.gate.private import Task
-from langgraph_approval.gate.state import GRANTS, KEYS, MODE, PLAN, Setting
+from langgraph_approval.gate.state import CHANNELS, GRANTS, KEYS, MODE, PLAN
 from langgraph_approval.rules.grants import Period, in_force
 from langgraph_approval.rules.ruleset import Rules
 from langgraph_approval.rules.words import MODES, Mode, suggest
 
 _RUN_KEYS = ("approval_unattended", "approval_user", "approval_asynchronous")
+_VALUE = operator.attrgetter("value")
 _CATCHING_UP = threading.Lock()
 NEEDS_STATE = (
     f"The graph's state lacks the gate's keys ({', '.join(KEYS)}). "
@@ -46,16 +49,14 @@ class Thread:
         if task is None:
             return above or cls()
         conf = task.conf
-        for key in conf:
-            if key[:9] == "approval_" and key not in _RUN_KEYS:
-                _check_config_key(key)
-        channels = [task.channels.get(key) for key in KEYS]
-        has_keys = all(isinstance(channel, Setting) for channel in channels)
-        if not has_keys and (any(channel is not None for channel in channels) or (not above and _was_given_keys(task))):
+        _check_config_keys(tuple(conf))
+        channels = list(map(task.channels.get, KEYS))
+        has_keys = tuple(map(type, channels)) == CHANNELS
+        if not has_keys and (any(channels) or (not above and _was_given_keys(task))):
             raise SetupError(NEEDS_STATE)
         if has_keys and not (above or task.is_root):
             _catch_up(task)
-        mode, plan, grants = (cast(Setting, channel).value for channel in channels) if has_keys else (None,) * 3
+        mode, plan, grants = map(_VALUE, channels) if has_keys else (None, None, None)
         plan, unattended = _flag(PLAN, plan), _flag("approval_unattended", conf.get("approval_unattended"))
         if above:
             # A subagent can be stricter than its caller, never looser.
@@ -138,11 +139,19 @@ def _catch_up(task: Task) -> None:
                     task.channels[key].update([value])
 
 
-def _check_config_key(key: str) -> None:
-    if key in KEYS:
-        raise SetupError(f"{key} lasts for the thread, so it is not read from config. Pass it in the graph's input.")
-    for meant in get_close_matches(key, _RUN_KEYS + KEYS, n=1, cutoff=0.88):
-        raise SetupError(f"Unknown config key {key!r}. Did you mean {meant!r}?")
+@lru_cache(maxsize=256)
+def _check_config_keys(keys: tuple[str, ...]) -> None:
+    for key in keys:
+        if key in KEYS:
+            raise SetupError(
+                f"{key} lasts for the thread, so it is not read from config. Pass it in the graph's input."
+            )
+        if (
+            str(key).startswith("approval")
+            and key not in _RUN_KEYS
+            and (meant := get_close_matches(key, _RUN_KEYS + KEYS, n=1, cutoff=0.88))
+        ):
+            raise SetupError(f"Unknown config key {key!r}. Did you mean {meant[0]!r}?")
 
 
 def _flag(key: str, value: object) -> bool:
