@@ -51,7 +51,7 @@ Filtered = Annotated[Filters, Depends(_filters)]
 def _as_text(event: Event) -> dict[str, Any]:
     fields = export.as_dict(event) | {"policies": event.policy, "situation": None}
     texts = {name: visible(value) if isinstance(value, str) else value for name, value in fields.items()}
-    return texts | {"args": event.args and details(event.args)}
+    return texts | {"args": details(event.args or {})}
 
 
 @router.get("/events", response_model=Events)

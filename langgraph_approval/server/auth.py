@@ -45,6 +45,8 @@ async def _creator_only(ctx: Auth.types.AuthContext, value: Any) -> Auth.types.H
     if ctx.resource == "assistants" and ctx.action in ("read", "search"):
         owner = {"$or": [owner, {"created_by": "system"}]}  # The server makes one for each graph.
     if ctx.action in ("create", "create_run", "update") and isinstance(value.get("metadata"), dict):
+        if ctx.resource == "assistants" and value["metadata"].get("created_by") == "system":
+            _refuse('"created_by": "system" would offer this assistant to every user. Leave it out of the metadata.')
         value["metadata"].update(owner)
     return owner
 

@@ -1,22 +1,25 @@
 """Routes for the approvers' queue."""
 
 import asyncio
+import json
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from langgraph_approval.ledger.errors import DecisionError, NotPermitted, UnknownRequest
 from langgraph_approval.ledger.request import Approver, PolicyRequest
+from langgraph_approval.rules.arguments import MAX_SIZE
 from langgraph_approval.rules.text import summary, visible
 from langgraph_approval.rules.words import Severity
 from langgraph_approval.server.desk import AtDesk, Desk, Person
-from langgraph_approval.server.replies import Json
+from langgraph_approval.server.replies import NOT_JSON, Json, explain
 from langgraph_approval.ui.card import card_data, edited_args
 
 router = APIRouter(prefix="/requests", tags=["requests"])
 
+_JSON = "application/json"
 _NOT_YOURS = "This request waits for a role that you do not have."
 
 
@@ -57,13 +60,21 @@ def _whole(request: PolicyRequest) -> dict[str, Any]:
     return request.model_dump() | derived
 
 
-def _line(request: PolicyRequest) -> dict[str, Any]:
+def _waits_for(person: Approver, request: PolicyRequest) -> bool:
+    try:
+        return bool(request.needs_for(person))
+    except DecisionError:
+        return False
+
+
+def _line(person: Approver, request: PolicyRequest) -> dict[str, Any]:
     texts = {"tool": request.tool, "agent": request.agent, "requester": request.requester, "policy": request.policy}
     return {
         "id": request.id,
         **{name: text and visible(text) for name, text in texts.items()},
         "summary": summary(request.args),
         "approvals": sum(len(need.approved_by) for need in request.needs),
+        "yours": _waits_for(person, request),
         "severity": request.severity,
         "expires_at": request.expires_at,
     }
@@ -103,9 +114,8 @@ def list_requests(
         after=_readable(desk, person, after) if after else None,
     )
     page = found[:limit]
-    return Json(
-        {"requests": list(map(_line if brief else _whole, page)), "next": page[-1].id if found[limit:] else None}
-    )
+    shown = [_line(person, request) if brief else _whole(request) for request in page]
+    return Json({"requests": shown, "next": page[-1].id if found[limit:] else None})
 
 
 @router.get("/{request_id}", response_model=ApprovalRequest)
@@ -124,24 +134,40 @@ def get_card(desk: AtDesk, person: Person, request_id: str) -> Json:
     return Json(card)
 
 
-@router.post("/{request_id}/decision", response_model=ApprovalRequest)
-async def decide(desk: AtDesk, person: Person, request_id: str, decision: Decision) -> Json:
+@router.post(
+    "/{request_id}/decision",
+    response_model=ApprovalRequest,
+    max_body_size=2 * MAX_SIZE,
+    openapi_extra={"requestBody": {"required": True, "content": {_JSON: {"schema": Decision.model_json_schema()}}}},
+)
+async def decide(desk: AtDesk, person: Person, request_id: str, http: Request) -> Json:
     """Record a decision. If it closes the request, the run resumes in the background."""
     request, inbox = await asyncio.to_thread(_readable, desk, person, request_id), desk.inbox
-    if request.status == "open" and not desk.serves(person, request.unmet):
-        request.needs_for(person, decision.type)  # It names the missing role, if the policy does.
+    request.needs_for(person, "reject")
+    if not desk.serves(person, request.unmet):
         raise NotPermitted(f"The general queue needs the role {desk.general_role!r}.")
+    # An edit can be large, so the body is read only now, from someone who may decide.
+    if not http.headers.get("content-type", "").lower().startswith(_JSON):
+        raise DecisionError(NOT_JSON)
+    decision, args = await asyncio.to_thread(_read_decision, await http.body(), request)
     options: dict[str, Any] = {"by": person, "message": decision.message, "wait": False}
     if decision.type == "edit":
-        try:
-            args = (
-                decision.args
-                if decision.edits is None
-                else await asyncio.to_thread(edited_args, request, decision.edits)
-            )
-        except ValueError as error:
-            raise DecisionError(str(error)) from None
-        outcome = await inbox.aedit(request_id, args or {}, **options)
+        outcome = await inbox.aedit(request_id, args, **options)
     else:
         outcome = await (inbox.aapprove if decision.type == "approve" else inbox.areject)(request_id, **options)
     return await asyncio.to_thread(lambda: Json(_whole(outcome.request)))
+
+
+def _read_decision(body: bytes, request: PolicyRequest) -> tuple[Decision, dict[str, Any]]:
+    """The decision, and an edit's arguments."""
+    try:
+        fields = json.loads(body)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise DecisionError(NOT_JSON)
+    try:
+        decision = Decision.model_validate(fields)
+        return decision, decision.args or {} if decision.edits is None else edited_args(request, decision.edits)
+    except ValueError as error:
+        raise DecisionError(explain(error)) from None

@@ -65,9 +65,14 @@ def _backend(app: Starlette) -> AuthenticationBackend | None:
 async def identify(request: Request) -> Approver | None:
     """The user that the server's own authentication sees, with their permissions as roles."""
     credentials, user = request.scope.get("auth"), request.scope.get("user")
+    backend = _backend(cast(Api, request.app).parent)
+    if user is None and backend is None:
+        raise HTTPException(
+            501, "Nobody can sign in: the app needs add_approvals(authenticate=...) or auth middleware."
+        )
     # A LangGraph server leaves custom routes open unless it is told otherwise, and an app's middleware ran before the
     # session cookie became a header. So the backend is asked here.
-    if (user is None or not user.is_authenticated) and (backend := _backend(cast(Api, request.app).parent)):
+    if (user is None or not user.is_authenticated) and backend:
         try:
             credentials, user = await backend.authenticate(request) or (None, None)
         except AuthenticationError:

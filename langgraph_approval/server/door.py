@@ -8,11 +8,11 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Match, Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from langgraph_approval.rules.arguments import MAX_SIZE
-
 COOKIE = "approvals_session"
 MAX_TOKEN = 3900
 """Browsers drop a cookie of more than 4,096 bytes without a word."""
+_MAX_BODY = 256_000
+"""FastAPI parses a body on the event loop, before it asks who sent it. Only a decision may be larger."""
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -32,7 +32,7 @@ class Door(Mount):
     """A route and not a middleware, because `enable_custom_route_auth` wraps `self.app` and this must come first."""
 
     def __init__(self, path: str, api: ASGIApp, page: ASGIApp, token_header: str) -> None:
-        super().__init__(path, api, name="approvals", max_body_size=2 * MAX_SIZE)
+        super().__init__(path, api, name="approvals", max_body_size=_MAX_BODY)
         self._page, self._token_header = page, token_header.lower()
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:

@@ -12,6 +12,8 @@ from pydantic import ValidationError
 
 from langgraph_approval.ledger.errors import DecisionError, LedgerError, NotPermitted, RequestClosed, UnknownRequest
 
+NOT_JSON = "The body must be a JSON object, sent with Content-Type: application/json."
+
 _STATUS: dict[type[Exception], int] = {
     UnknownRequest: 404,
     NotPermitted: 403,
@@ -39,6 +41,8 @@ def explain(error: Exception) -> str:
         return "The ledger cannot be reached, so nothing was recorded. Try again when it is back."
     if not isinstance(error, ValidationError | RequestValidationError):
         return str(error)
+    if any(each["loc"] == ("body",) or each["type"] == "json_invalid" for each in error.errors()):
+        return NOT_JSON
     problems = (
         (".".join(str(part) for part in each["loc"] if part not in ("body", "query")), each["msg"])
         for each in error.errors()[:5]

@@ -150,8 +150,29 @@ def test_signing_in_and_out(api):
     assert "Secure" in api("bob", "POST", "session", headers=behind_tls).headers["set-cookie"]
 
 
-def test_a_body_past_the_limit_is_refused_unread(api):
+def test_a_large_body_is_read_only_from_someone_who_may_decide(site, api, client):
     assert api(None, "POST", "requests/x/decision", {}, {"Content-Length": str(10**9)}).status_code == 413
+    assert api(None, "POST", "settings/policies", {"name": "x" * 300_000}).status_code == 413
+
+    def unread():
+        pytest.fail("The body was read.")
+        yield
+
+    path, text = f"requests/{site.ask('pay').id}/decision", "x" * 2_000_000
+    for name, status in {"nobody": 401, "dave": 404, "alice": 403, "ida": 403}.items():
+        headers = {"Authorization": f"Bearer {name}-token", "Content-Type": "application/json"}
+        assert client.post(f"/approvals/api/{path}", content=unread(), headers=headers).status_code == status
+    assert api("bob", "POST", path, {"type": "edit", "args": {"text": text}}).status_code == 200
+    assert eventually(lambda: site.done) == [("pay", text, 0)]
+
+
+def test_a_body_that_is_not_json_is_named_as_such(site, client):
+    bodies = [("json", ""), ("json", '{"type":'), ("json", "[]"), ("x-www-form-urlencoded", '{"type": "approve"}')]
+    for name, path in ("bob", f"requests/{site.ask('pay').id}/decision"), ("carol", "settings/policies?revision=1"):
+        for kind, body in bodies:
+            headers = {"Authorization": f"Bearer {name}-token", "Content-Type": f"application/{kind}"}
+            reply = client.post(f"/approvals/api/{path}", content=body, headers=headers)
+            assert (reply.status_code, "must be a JSON object" in reply.json()["detail"]) == (422, True)
 
 
 def test_an_admins_change_reaches_the_gate_and_a_stale_one_is_refused(site, api):
@@ -224,6 +245,13 @@ def test_it_works_behind_a_proxy_that_strips_a_prefix(site):
         assert "console.js" in client.get("/approvals?request=1").text
         assert caller(client)("bob", "GET", "openapi.json").json()["servers"] == [{"url": "/office/approvals"}]
         assert client.get("/approvals-of-yours").status_code == 404
+
+
+def test_an_app_without_authentication_says_what_it_lacks(tmp_path):
+    site = Site(tmp_path, authenticate=None)
+    with site.ledger:
+        reply = caller(TestClient(site.app))("bob", "GET", "requests")
+    assert (reply.status_code, "authenticate=" in reply.json()["detail"]) == (501, True)
 
 
 def test_a_wrong_kind_of_user_lets_nobody_in(tmp_path):

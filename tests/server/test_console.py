@@ -5,6 +5,7 @@ import re
 import pytest
 from fastapi.responses import HTMLResponse
 
+from langgraph_approval import Event
 from tests.browser import browser, page  # noqa: F401
 from tests.server.dev import eventually
 from tests.server.plain import serving
@@ -102,11 +103,35 @@ def test_the_queue_is_live_and_a_stale_card_decides_nothing(site, url, tab):
     assert (site.inbox.get(third.id).message, len(site.done)) == ("Too much.", 1)
 
 
+def test_the_queue_leads_past_what_waits_for_others_and_reports_a_failure_on_the_card_before(site, url, tab):
+    rules = site.gate.source.store
+    rules.put_policy(rules.read().document.policy("payments").model_copy(update={"approvals": 2}))
+    _, *others = [site.ask("pay", user=user) for user in ("bob", "alice", "alice", "alice")]
+    sign_in(tab, f"{url}/approvals/", "bob")
+    card, queue = tab.get_by_role("article"), tab.get_by_role("list", name="Waiting requests")
+    for request in others[:2]:
+        expect(card).to_have_attribute("data-request-id", request.id)
+        click(card, "Approve")
+        click(tab, "Next request")
+    expect(card).to_have_attribute("data-request-id", others[2].id)
+    expect(queue.get_by_text("waits for others")).to_have_count(3)
+
+    held = []
+    tab.route("**/decision", lambda route: held.append(route))
+    click(card, "Approve")
+    queue.get_by_role("link").first.click()
+    expect(card).to_contain_text("their own request")
+    held[0].abort()
+    expect(tab.get_by_text("decision on the previous request failed")).to_be_visible()
+
+
 def test_the_audit_shows_what_an_observing_policy_would_have_stopped(site, url, tab):
     site.ask("search", text="<b>rivals</b>")
     site.ask("pay")
+    site.ledger.audit.record([Event(kind="asked", tool="takes_no_arguments", args={})])
     sign_in(tab, f"{url}/approvals/?view=audit", "ida")
     events = tab.get_by_role("table", name="Audit events")
+    expect(events).to_contain_text("takes_no_arguments")
     expect(events).to_contain_text("payments")
     click(tab, "Show 1 call that searches would have stopped")
     expect(events.get_by_role("row")).to_have_count(2)

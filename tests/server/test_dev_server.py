@@ -37,6 +37,9 @@ def test_the_python_sdk_approves_inline_and_the_grant_can_be_revoked(server):
     result = alice.runs.wait(thread, "probe", command={"resume": request.approve(remember="tool").resume})
     assert len(server.done(thread=thread)) == 2
 
+    copy = alice.threads.copy(thread)["thread_id"]
+    assert len(pending(alice.runs.wait(copy, "probe", input=script(NOTE)))) == 1
+
     [grant] = grants(result)
     alice.runs.wait(thread, "probe", command={"update": grant.revoke().update})
     result = alice.runs.wait(thread, "probe", input=script(NOTE))
@@ -202,6 +205,7 @@ def test_the_auth_handlers_refuse_grants_and_jumps(server):
         ("private", run(context=private)),
         ("private", run(checkpoint=private)),
         ("private", lambda: alice.assistants.create("probe", config={"configurable": private})),
+        ("every user", lambda: alice.assistants.create("probe", metadata={"created_by": "system"})),
         ("update_state", lambda: alice.threads.update_state(thread, GRANT)),
         ("update_state", lambda: alice.threads.update_state(thread, None, as_node="tools")),
     ]

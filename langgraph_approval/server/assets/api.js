@@ -20,16 +20,16 @@ export async function api(path, { params, method = "GET", body, token } = {}) {
 
 /** Wraps a loader so that a slow reply never overwrites a newer one. */
 export function latest(load, show, problem) {
-  let turn = 0;
+  let [turn, said] = [0, ""];
   return async (...args) => {
     const mine = ++turn;
     try {
       const data = await load(...args);
       if (mine !== turn) return;
-      problem.textContent = "";
+      if (problem.textContent === said) problem.textContent = ""; // Another loader's problem stays.
       show(data, ...args);
     } catch (error) {
-      if (mine === turn) problem.textContent = error.message;
+      if (mine === turn) problem.textContent = said = error.message;
     }
   };
 }

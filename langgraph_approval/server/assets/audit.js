@@ -41,6 +41,7 @@ export function auditView() {
     const { period, ...chosen } = filters.values();
     const [length, step] = PERIODS[period];
     const since = Math.floor((Date.now() / 1000 - length) / step) * step * 1000;
+    problem.textContent = "";
     for (const loader of loaders) loader({ params: { ...chosen, since: new Date(since).toISOString() }, since, step });
   }
 

@@ -30,6 +30,8 @@ export function queueView() {
   const loadList = latest(() => api("requests", { params: { ...filters.values(), limit, brief: true } }), showList, listProblem);
   const loadCard = latest(() => api(`requests/${encodeURIComponent(selected)}/card`), showCard, cardProblem);
   const lineOf = (id) => JSON.stringify(requests.find((request) => request.id === id));
+  // One's own requests, and those that need a second approver, stay in the list with nothing left to do.
+  const nextRequest = () => requests.find(({ id, yours }) => yours && id !== selected);
 
   function showList(page) {
     const before = lineOf(selected);
@@ -47,7 +49,7 @@ export function queueView() {
     const rest = !page.next ? "" : limit < MOST ? "Show more" : "More are waiting. Use the filters to reach them.";
     const showMore = () => ((limit = Math.min(MOST, limit * 3)), loadList());
     if (more.textContent !== rest) fill(more, rest && (limit < MOST ? button(rest, showMore) : el("small", null, rest)));
-    if (!selected && requests.length) choose(requests[0].id);
+    if (!selected && requests.length) choose((nextRequest() ?? requests[0]).id);
     else if (!selected) fill(holder, el("p", { class: "empty" }, "Requests for your roles appear here as they arrive."));
     // A card can be large, so it is fetched again only if its line does not vouch for it.
     else if (card?.due_at && (!before || before !== lineOf(selected))) loadCard();
@@ -60,7 +62,7 @@ export function queueView() {
       event.preventDefault();
       choose(request.id, true);
     };
-    const facts = [request.agent, request.requester && `asked by ${request.requester}`, timeLeft(request)];
+    const facts = [request.agent, request.requester && `asked by ${request.requester}`, timeLeft(request), !request.yours && "waits for others"];
     const link = el(
       "a",
       { href: address("./", { request: request.id }), "data-id": request.id, onclick },
@@ -73,8 +75,9 @@ export function queueView() {
 
   function mark() {
     for (const link of list.querySelectorAll("a")) link.ariaCurrent = link.dataset.id === selected ? "true" : null;
-    const offer = card && !card.decisions.length && requests.some(({ id }) => id !== selected);
-    const next = () => choose(requests.find(({ id }) => id !== selected).id, true);
+    const done = card && (!card.decisions.length || requests.some(({ id, yours }) => id === selected && !yours));
+    const offer = done && nextRequest();
+    const next = () => choose(nextRequest().id, true);
     if (Boolean(offer) !== onward.hasChildNodes()) fill(onward, offer && button("Next request", next));
   }
 
@@ -82,6 +85,7 @@ export function queueView() {
     [selected, card] = [id, null];
     history.replaceState(null, "", address("./", { request: id }));
     fill(holder);
+    fill(cardProblem);
     mark();
     await loadCard();
     if (focus) holder.firstChild?.focus();
@@ -99,9 +103,11 @@ export function queueView() {
     try {
       await api(`requests/${encodeURIComponent(request_id)}/decision`, { method: "POST", body });
     } catch (error) {
-      if (error.status !== 409) throw error;
-      await loadCard();
-      cardProblem.textContent = "Your decision came too late, and was not recorded.";
+      if (request_id !== selected) cardProblem.textContent = `Your decision on the previous request failed. ${error.message}`;
+      else if (error.status === 409) {
+        cardProblem.textContent = "Your decision came too late, and was not recorded.";
+        await loadCard();
+      }
       throw error;
     }
     loadCard().then(() => loadList());
