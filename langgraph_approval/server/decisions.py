@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from langgraph_approval.ledger.errors import DecisionError, NotPermitted, UnknownRequest
+from langgraph_approval.ledger.errors import DecisionError, UnknownRequest
 from langgraph_approval.ledger.request import Approver, PolicyRequest
 from langgraph_approval.rules.arguments import MAX_SIZE
 from langgraph_approval.rules.text import summary, visible
@@ -20,7 +20,6 @@ from langgraph_approval.ui.card import card_data, edited_args
 router = APIRouter(prefix="/requests", tags=["requests"])
 
 _JSON = "application/json"
-_NOT_YOURS = "This request waits for a role that you do not have."
 
 
 class ApprovalRequest(PolicyRequest):
@@ -60,21 +59,14 @@ def _whole(request: PolicyRequest) -> dict[str, Any]:
     return request.model_dump() | derived
 
 
-def _waits_for(person: Approver, request: PolicyRequest) -> bool:
-    try:
-        return bool(request.needs_for(person))
-    except DecisionError:
-        return False
-
-
-def _line(person: Approver, request: PolicyRequest) -> dict[str, Any]:
+def _line(desk: Desk, person: Approver, request: PolicyRequest) -> dict[str, Any]:
     texts = {"tool": request.tool, "agent": request.agent, "requester": request.requester, "policy": request.policy}
     return {
         "id": request.id,
         **{name: text and visible(text) for name, text in texts.items()},
         "summary": summary(request.args),
         "approvals": sum(len(need.approved_by) for need in request.needs),
-        "yours": _waits_for(person, request),
+        "yours": not desk.refusal(person, request, "approve"),
         "severity": request.severity,
         "expires_at": request.expires_at,
     }
@@ -114,7 +106,7 @@ def list_requests(
         after=_readable(desk, person, after) if after else None,
     )
     page = found[:limit]
-    shown = [_line(person, request) if brief else _whole(request) for request in page]
+    shown = [_line(desk, person, request) if brief else _whole(request) for request in page]
     return Json({"requests": shown, "next": page[-1].id if found[limit:] else None})
 
 
@@ -129,8 +121,10 @@ def get_card(desk: AtDesk, person: Person, request_id: str) -> Json:
     """The request as text for the approval card, with the decisions that the caller may give."""
     request = _readable(desk, person, request_id)
     card = card_data(request, person)
-    if card["decisions"] and not desk.serves(person, request.unmet):
-        card |= {"decisions": [], "status": _NOT_YOURS}
+    for decision in tuple(card["decisions"]):
+        if error := desk.refusal(person, request, decision):
+            card["decisions"].remove(decision)
+            card["status"] = str(error)
     return Json(card)
 
 
@@ -143,13 +137,14 @@ def get_card(desk: AtDesk, person: Person, request_id: str) -> Json:
 async def decide(desk: AtDesk, person: Person, request_id: str, http: Request) -> Json:
     """Record a decision. If it closes the request, the run resumes in the background."""
     request, inbox = await asyncio.to_thread(_readable, desk, person, request_id), desk.inbox
-    request.needs_for(person, "reject")
-    if not desk.serves(person, request.unmet):
-        raise NotPermitted(f"The general queue needs the role {desk.general_role!r}.")
+    if error := desk.refusal(person, request, "reject"):
+        raise error
     # An edit can be large, so the body is read only now, from someone who may decide.
     if not http.headers.get("content-type", "").lower().startswith(_JSON):
         raise DecisionError(NOT_JSON)
     decision, args = await asyncio.to_thread(_read_decision, await http.body(), request)
+    if error := desk.refusal(person, request, decision.type):
+        raise error
     options: dict[str, Any] = {"by": person, "message": decision.message, "wait": False}
     if decision.type == "edit":
         outcome = await inbox.aedit(request_id, args, **options)

@@ -15,8 +15,10 @@ from starlette.middleware.authentication import AuthenticationMiddleware
 from langgraph_approval.config.store import RuleStore
 from langgraph_approval.gate.core import GateCore
 from langgraph_approval.inbox.inbox import Inbox
-from langgraph_approval.ledger.request import Approver, Need, PolicyRequest
+from langgraph_approval.ledger.errors import DecisionError, NotPermitted
+from langgraph_approval.ledger.request import Approver, PolicyRequest
 from langgraph_approval.ledger.requests import GENERAL
+from langgraph_approval.rules.words import DecisionType
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +34,17 @@ class Desk:
         """Everyone who chats is signed in too, so even the general queue takes a role."""
         return ({*person.roles} - {GENERAL}) | ({GENERAL} if self.general_role in person.roles else set())
 
-    def serves(self, person: Approver, needs: Sequence[Need]) -> bool:
-        return not self.queues(person).isdisjoint(need.role or GENERAL for need in needs)
+    def refusal(self, person: Approver, request: PolicyRequest, decision: DecisionType) -> DecisionError | None:
+        """Why this person cannot give this decision now."""
+        try:
+            theirs = request.needs_for(person, decision)
+        except DecisionError as error:
+            return error
+        # The ledger counts anyone's approval for a policy that names no role, so that one must be met first.
+        general = [need.role is None for need in theirs]
+        if self.general_role in person.roles or not (all(general) if decision == "reject" else any(general)):
+            return None
+        return NotPermitted(f"This request waits for someone with the role {self.general_role!r}.")
 
     def administers(self, person: Approver) -> bool:
         return self.admin_role in person.roles
@@ -42,7 +53,8 @@ class Desk:
         return self.audit_role in person.roles or self.administers(person)
 
     def may_read(self, person: Approver, request: PolicyRequest) -> bool:
-        return self.serves(person, request.needs) or person.name == request.requester or self.audits(person)
+        queued = any((need.role or GENERAL) in self.queues(person) for need in request.needs)
+        return queued or person.name == request.requester or self.audits(person)
 
 
 class Api(FastAPI):

@@ -76,6 +76,17 @@ def test_a_request_is_read_only_by_its_approvers_its_requester_and_auditors(site
     assert eventually(lambda: site.done) == [("post", "", 0)]
 
 
+def test_a_role_does_not_stand_in_for_the_general_queue_on_a_call_that_needs_both(site, api):
+    site.gate.source.store.put_policy({"name": "everything", "tools": ["pay"]})
+    path = f"requests/{site.ask('pay').id}"
+    assert api("bob", "GET", f"{path}/card").json()["decisions"] == ["reject"]
+    for body in {"type": "approve"}, {"type": "edit", "args": {"amount": 1}}:
+        assert "'approver'" in api("bob", "POST", f"{path}/decision", body).json()["detail"]
+    statuses = [api(name, "POST", f"{path}/decision", {"type": "approve"}).json()["status"] for name in ("gus", "bob")]
+    assert statuses == ["open", "approved"]
+    assert eventually(lambda: site.done) == [("pay", "", 0)]
+
+
 def test_a_bad_decision_changes_nothing_and_a_second_one_is_refused(site, api):
     path = f"requests/{site.ask('pay', amount=900).id}/decision"
     for body, words in [
