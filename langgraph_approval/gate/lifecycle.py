@@ -209,6 +209,7 @@ def _settle(case: Case, record: Record, finding: Finding, result: Any, events: S
         return (yield from _ask(case, finding, replace(record, ran=True), notice=results.MAY_HAVE_RUN))
     with claims.held(case, key):
         yield from journal.save(case.pausable, [replace(record, stage="done", result=result)])
+        yield from prompt.take_down(case)
         yield from claims.finish(case, key, "done", ())
     yield from trail.send(case, events, recorded=True)
     return result
@@ -237,6 +238,7 @@ def _run_approved(
             edited = None if finding.args is case.call["args"] else finding.args
             record = replace(record, stage="started", ran=True, args=edited)
             yield from journal.save(case.pausable, [record])
+            yield from prompt.take_down(case)
             yield from trail.send(case, events, recorded=True)
             result = yield from running.run(case, finding, record, key)
     except running.Repeated:
