@@ -90,7 +90,7 @@ class Chat(Widget):
     def static_html(self) -> str:
         names = {"user": "You", "agent": "Agent", "call": "Call"}
         rows = [(names[entry["role"]], entry.get("label") or shorten(entry["text"], 2000)) for entry in self.entries]
-        rows += [("Pending", card["reason"]) for card in self.cards]
+        rows += [("Pending", card["tool"]) for card in self.cards]
         return html.table("Chat (run the notebook to use it)", rows)
 
     async def _earlier(self) -> None:

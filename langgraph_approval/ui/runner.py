@@ -9,9 +9,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from langgraph_approval.gate import private
-from langgraph_approval.gate.core import GateCore
 from langgraph_approval.gate.steps import adrive, drive
+from langgraph_approval.inbox.graphs import gates_of
 
 if TYPE_CHECKING:
     from langgraph_approval.inbox.resumer import Resumer
@@ -97,11 +96,3 @@ class Runner:
 
         live = {"context": lambda *_: self._context, "configurable": lambda *_: self.config["configurable"]}
         return Resumer(self._ledger, self.agent, live)
-
-
-def gates_of(graph: Pregel[Any, Any, Any, Any]) -> list[GateCore]:
-    """The gates in a graph's tool nodes, the outermost first."""
-    inner = (each for _, each in graph.get_subgraphs(recurse=True) if isinstance(each, Pregel))
-    holders = [holder for each in (graph, *inner) for holder in private.tool_hooks(each)]
-    found = [gate for each in holders for gate in (*getattr(each, "gates", ()), getattr(each, "gate", None))]
-    return [gate for gate in found if isinstance(gate, GateCore)]

@@ -68,6 +68,7 @@ def test_a_bad_edit_is_explained_and_a_good_one_leaves_the_other_arguments_exact
     lab.run("chat(agent_for([call('pay', account=2**53 + 1, amount=1.0, memo='a\\r\\nb')]))")
     lab.say()
     expect(lab.output.get_by_role("definition")).to_contain_text(["9007199254740993", "1.0", "a\\r"])
+    assert lab.output.get_by_role("term").first.bounding_box()["height"] < 30  # JupyterLab's styles squeeze it.
     lab.button("Edit…").click()
     for typed, problem in (("1,5", "not valid JSON"), ('"many"', "do not fit the tool's schema")):
         lab.output.get_by_label("account", exact=True).fill(typed)
