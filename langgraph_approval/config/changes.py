@@ -38,7 +38,7 @@ def put_policy(draft: Draft, document: Document, policy: Policy, replaces: str |
     name = replaces or policy.name
     if not replaces and all(each.name != name for each in document.policies):
         fields = {key: value for key, value in policy if value != Policy.model_fields[key].default}
-        draft.put(("policies", len(document.policies)), {key: _written(key, value) for key, value in fields.items()})
+        draft.put(("policies", len(document.policies)), {key: as_in_file(key, value) for key, value in fields.items()})
         return
     old = document.policy(name)
     place = ("policies", document.policies.index(old))
@@ -50,7 +50,7 @@ def put_policy(draft: Draft, document: Document, policy: Policy, replaces: str |
         elif isinstance(value, tuple):
             _set_names(draft, (*place, key), value)
         else:
-            draft.put((*place, key), _written(key, value))
+            draft.put((*place, key), as_in_file(key, value))
     # Agents that name it in their own section stay there, unless they lose it or the name changes.
     stay = _detach(draft, document, name, keep=(policy.agents or ()) if policy.name == name else ())
     if policy.agents is None:
@@ -103,7 +103,7 @@ def _set_names(draft: Draft, place: Place, names: Collection[str]) -> None:
             draft.remove((*place, number))
 
 
-def _written(key: str, value: Any) -> Any:
+def as_in_file(key: str, value: Any) -> Any:
     if isinstance(value, timedelta):
         unit = next((unit for unit in ("days", "hours", "minutes") if not value % timedelta(**{unit: 1})), "seconds")
         return f"{value / timedelta(**{unit: 1}):f}".rstrip("0").rstrip(".") + unit[0]

@@ -1,7 +1,7 @@
 """The verdicts of all the gates that a call must pass, taken together so that a person is asked once."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from langgraph_approval.gate.case import Case
@@ -25,8 +25,7 @@ class Opinion(NamedTuple):
     verdict: Verdict
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(NamedTuple):
     spec: Spec
     args: dict[str, Any]
     values: dict[str, Any]
@@ -36,6 +35,8 @@ class Finding:
     opinions: list[Opinion]
     verdict: Verdict
     """The strictest."""
+    fixed: bool
+    """Whether the call would run with any other arguments too."""
 
     @property
     def policies(self) -> list[Policy]:
@@ -57,22 +58,21 @@ class Finding:
     def secret(self) -> frozenset[str]:
         return self.spec.secret(frozenset().union(*(opinion.profile.secret for opinion in self.opinions)))
 
-    @property
-    def fixed(self) -> bool:
-        """Whether the call would run with any other arguments too."""
-        return all(opinion.profile.always_runs for opinion in self.opinions)
-
 
 def examine(case: Case, args: dict[str, Any], *, spec: Spec | None = None, attended: bool = False) -> Steps[Finding]:
     """Judge the call with these arguments. `attended` is for a call that a person has been asked about already."""
     spec = spec or case.spec
     thread = replace(case.thread, unattended=False) if attended else case.thread
-    profiles = [(gate, each.rules, each.of(spec.info)) for gate in case.gates for each in [gate.profiles]]
-    conditional = any(profile.conditional for *_, profile in profiles)
-    plainly_allowed = all(profile.always_runs for *_, profile in profiles)
-    # LangChain validates an allowed call anyway. An audit wants the values, though.
-    must_validate = not (plainly_allowed and spec.checks_itself)
-    validate = must_validate or any(gate.ledger or gate.on_event for gate in case.gates)
+    judges, fixed, conditional, audited = [], True, False, False
+    for gate in case.gates:
+        profiles = gate.profiles
+        profile = profiles.of(spec.info)
+        judges.append((gate, profiles.rules, profile))
+        fixed &= profile.always_runs
+        conditional |= profile.conditional
+        audited |= bool(gate.ledger or gate.on_event)
+    # LangChain validates an allowed call anyway. An audit wants the values, but must not refuse the call for that.
+    must_validate = attended or not (fixed and spec.checks_itself)
 
     def judge() -> Finding:
         values, invalid = args, None
@@ -81,18 +81,19 @@ def examine(case: Case, args: dict[str, Any], *, spec: Spec | None = None, atten
                 values = spec.values(args, case.injected)
             else:
                 check_limits(args)
-                with suppress(ArgumentError):
-                    values = spec.values(args, case.injected) if validate else args
         except ArgumentError as error:
             values, invalid = {}, str(error)
-        opinions = [Opinion(*each, verdict(each[1], each[2], spec, thread, values, invalid)) for each in profiles]
-        strictest = max(
-            (o.verdict for o in opinions),
-            key=lambda v: (_STRICTNESS.index(v.action), bool(v.policies), bool(v.lifted_by)),
-        )
-        return Finding(spec, args, values, invalid is not None, opinions, strictest)
+        if audited and not (must_validate or invalid):
+            with suppress(ArgumentError):
+                values = spec.values(args, case.injected)
+        opinions = [Opinion(*each, verdict(each[1], each[2], spec, thread, values, invalid)) for each in judges]
+        return Finding(spec, args, values, invalid is not None, opinions, max(opinions, key=_strictness).verdict, fixed)
 
     # Conditions and a tool's validators are the user's code, and may touch files or the network.
-    if conditional or (validate and spec.has_validators):
+    if conditional or ((must_validate or audited) and spec.has_validators):
         return (yield from blocking(judge))
     return judge()
+
+
+def _strictness(opinion: Opinion) -> tuple[int, bool, bool]:
+    return _STRICTNESS.index(opinion.verdict.action), bool(opinion.verdict.policies), bool(opinion.verdict.lifted_by)

@@ -77,7 +77,8 @@ def records(task: Task) -> dict[tuple[str, str], Record]:
     """The current record of each call in this step, by namespace and key."""
     memo = task.step_memo
     if CHANNEL not in memo:
-        memo.setdefault(CHANNEL, {(record.ns, record.key): record for record in read(task.saved(CHANNEL))})
+        saved = task.saved(CHANNEL)
+        memo.setdefault(CHANNEL, {(record.ns, record.key): record for record in read(saved)} if saved else {})
     current: dict[tuple[str, str], Record] = memo[CHANNEL]
     return current
 

@@ -1,17 +1,26 @@
 """The life of one call: judge it, ask if need be, read the answer, run it at most once."""
 
 import logging
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from langgraph_approval.gate import answers, claims, delegation, journal, prompt, requester, results, running, trail
+from langgraph_approval.gate import (
+    answers,
+    claims,
+    delegation,
+    journal,
+    prompt,
+    races,
+    requester,
+    results,
+    running,
+    trail,
+)
 from langgraph_approval.gate.answers import Answer
 from langgraph_approval.gate.case import Case
-from langgraph_approval.gate.errors import AlreadyDecided, SetupError
 from langgraph_approval.gate.finding import Finding, examine
 from langgraph_approval.gate.journal import UNASKED, Record
 from langgraph_approval.gate.steps import Steps, blocking
@@ -23,10 +32,6 @@ from langgraph_approval.rules.secrets import unmask
 logger = logging.getLogger("langgraph_approval")
 
 _CHANGED = "The call changed after it was first shown, so it needs a new decision."
-_SAVING = 1.0
-"""Seconds that a run is given to save its result once the tool has returned."""
-_RACE = 60.0
-"""Seconds by which a resume can trail the winner of a race. An older claim has outlived a restored checkpointer."""
 
 
 def live(case: Case) -> Steps[Any]:
@@ -123,9 +128,8 @@ def _resume(case: Case, record: Record) -> Steps[Any]:
     answer = None if record.stage == "paused" else (yield from answers.take(case, record))
 
     if record.stage == "started":
-        yield from _stand_back(
-            case, record, repeated=answer is not None or case.request_id(record) in case.pausable.answers
-        )
+        repeated = answer is not None or case.request_id(record) in case.pausable.answers
+        yield from races.stand_back(case, record, repeated=repeated)
         return (yield from _ask(case, finding, record, notice=results.MAY_HAVE_RUN))
     if finding.verdict.action == "refuse":
         yield from delegation.withdraw(case, record, trail.without_secrets(finding.verdict.reason, finding))
@@ -160,15 +164,13 @@ def _hear_chat(case: Case, record: Record, finding: Finding, answer: Answer | No
     events = trail.events(
         case, approved, "decided", record, reason=decision.message, by=case.thread.user, decision=decision.type
     )
+    if decision.type in ("approve", "edit"):
+        return (yield from _run_approved(case, record, approved, decision, events, shown=finding))
     if decision.type == "reject":
-        return (
-            yield from _settle(
-                case, record, finding, results.rejection(case, decision.message, started=record.ran), events
-            )
-        )
-    if decision.type == "respond":
-        return (yield from _settle(case, record, finding, results.response(case, decision.message or ""), events))
-    return (yield from _run_approved(case, record, approved, decision, events, shown=finding))
+        result = results.rejection(case, decision.message, started=record.ran)
+    else:
+        result = results.response(case, decision.message or "")
+    return (yield from _settle(case, record, finding, result, events))
 
 
 def _hear_ledger(
@@ -181,10 +183,9 @@ def _hear_ledger(
 
     if request.status in ("approved", "edited"):
         if request.edited_args is not None and approved is finding:
+            edited_args = unmask(request.edited_args, finding.args, request.secret)
             try:
-                approved = yield from answers.examine_edit(
-                    case, unmask(request.edited_args, finding.args, request.secret)
-                )
+                approved = yield from answers.examine_edit(case, edited_args)
             except BadAnswer as error:
                 return (yield from _ask(case, finding, record, notice=str(error)))
         if request.status == "edited":
@@ -204,8 +205,8 @@ def _hear_ledger(
 
 def _settle(case: Case, record: Record, finding: Finding, result: Any, events: Sequence[Event]) -> Steps[Any]:
     """End a request without running. It is claimed all the same, or a racing approval would run behind its back."""
-    key = _claim_key(case, record)
-    if not (yield from _claim(case, record, finding, events)):
+    key = races.claim_key(case, record)
+    if not (yield from races.win(case, record, finding, events)):
         return (yield from _ask(case, finding, replace(record, ran=True), notice=results.MAY_HAVE_RUN))
     with claims.held(case, key):
         yield from journal.save(case.pausable, [replace(record, stage="done", result=result)])
@@ -228,8 +229,8 @@ def _run_approved(
         yield from trail.send(case, events)
         follows = case.request_id(record) if record.needs else None
         return (yield from _ask(case, finding, record, notice="A policy now applies to this call.", follows=follows))
-    key = _claim_key(case, record)
-    if not (yield from _claim(case, record, shown or finding, events)):
+    key = races.claim_key(case, record)
+    if not (yield from races.win(case, record, shown or finding, events)):
         return (yield from _ask(case, finding, replace(record, ran=True), notice=results.MAY_HAVE_RUN))
     try:
         with claims.held(case, key):
@@ -247,34 +248,3 @@ def _run_approved(
         # For a retry in this same run. Beyond it, the task's own writes hold the result.
         journal.records(case.pausable)[record.ns, record.key] = replace(record, stage="done", result=result)
     return result
-
-
-def _claim_key(case: Case, record: Record) -> str:
-    return f"{case.request_id(record)}.{record.entry}"
-
-
-def _claim(case: Case, record: Record, finding: Finding, events: Sequence[Event]) -> Steps[bool]:
-    """Whether this resume won. False means that an earlier winner vanished, and nobody knows how far it got."""
-    key = _claim_key(case, record)
-    try:
-        yield from claims.give_way(case, key)
-        earlier = yield from claims.take(case, key, events)
-    except LedgerError as error:
-        logger.warning("A call of %r stays paused. %s", case.name, error)
-        if record.stage == "paused":
-            raise SetupError(str(error)) from error
-        raise prompt.pause(case, record, finding, delegation.LEDGER_DOWN) from None
-    if earlier and (earlier.state == "running" or (earlier.state == "done" and time.time() - earlier.since < _RACE)):
-        raise AlreadyDecided(case.request_id(record))
-    return earlier is None
-
-
-def _stand_back(case: Case, record: Record, *, repeated: bool) -> Steps[None]:
-    """The tool was started and no result is saved. Raise if whoever started it is still at work."""
-    try:
-        claim = yield from claims.find(case, _claim_key(case, record))
-    except LedgerError:
-        return
-    saving = claim and claim.state == "done" and time.time() - claim.since < _SAVING
-    if claim and (claim.state == "running" or (saving and repeated and not case.pausable.replaying)):
-        raise AlreadyDecided(case.request_id(record))

@@ -39,11 +39,10 @@ def run(case: Case, finding: Finding, record: Record | None, claim: str | None, 
 
     def report(kind: Kind, reason: str | None = None) -> Steps[None]:
         events = trail.events(case, finding, kind, record, first=first, reason=reason)
-        yield from (
-            claims.finish(case, claim, "failed" if kind == "failed" else "done", events)
-            if claim
-            else trail.send(case, events)
-        )
+        if claim:
+            yield from claims.finish(case, claim, "failed" if kind == "failed" else "done", events)
+        elif events:
+            yield from trail.send(case, events)
 
     if record and claim is None and not (yield from prompt.has_the_floor(case)):
         # Its own question was held back, and would take an id-less answer that is meant for an earlier call.

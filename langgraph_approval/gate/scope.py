@@ -67,7 +67,13 @@ class ApprovalScope(BaseCallbackHandler):
         around = {ns: each.case for each in list(self._watched.values()) for ns in each.case.namespaces}
         return around.get(max((ns for ns in around if task and task.ns.startswith(f"{ns}|")), default=""), self.case)
 
-    def _start(self, *_: Any, run_id: UUID, tool_call_id: str | None = None, **__: Any) -> Steps[None]:
+    def _start(
+        self, told: dict[str, Any], *_: Any, run_id: UUID, tool_call_id: str | None = None, **__: Any
+    ) -> Steps[None]:
+        expected = self._args is None and self._own_run is None and tool_call_id == self.case.call["id"]
+        if expected and told == self.case.spec.introduction:
+            self._own_run = run_id  # It is allowed whatever its arguments, so there is nothing to check.
+            return
         tool, given, config = private.starting_tool()
         spec, config = spec_of(tool), config or ensure_config()
         call, task = ToolCall(name=tool.name, args=spec.own_args(given), id=tool_call_id), private.Task.of(config)

@@ -59,6 +59,8 @@ class Spec:
         self.info = info
         # A copy, so that the cache does not keep the tool alive and a later change to the tool shows.
         self._tool = tool and tool.model_copy()
+        self.introduction = tool and {"name": tool.name, "description": tool.description}
+        """What LangChain tells a callback of the tool."""
         self.has_tool = tool is not None
         self.checks_itself = tool is None or not isinstance(tool.args_schema, dict)
         """Whether LangChain validates its arguments anyway, as it does unless the schema is plain JSON Schema."""

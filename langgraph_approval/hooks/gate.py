@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from langchain_core.tools import BaseTool
-from langchain_core.tools import tool as make_tool
+from langchain_core.tools import BaseTool, tool as make_tool
 
 from langgraph_approval.gate import scope
 from langgraph_approval.gate.core import GateCore

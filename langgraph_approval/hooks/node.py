@@ -55,12 +55,14 @@ class ApprovalNode(ToolNode):
         super().__init__(tools, messages_key=messages_key, wrap_tool_call=wrap, awrap_tool_call=awrap, **options)
 
     def _steps(self, request: ToolCallRequest, handler: Handler) -> Steps[Any]:
-        if request.tool is None:
-            return (yield calling(handler, request))  # ToolNode tells the model that there is no such tool.
         case = case_for(self.gate, request, handler, self._key)
         if case.task and not case.parent and not case.thread.has_keys:
             raise SetupError(NEEDS_STATE)
         if case.task and not case.task.checkpointer:
             require_checkpointer(self.gate, self.tools_by_name.values(), case.thread)
         seat(case, lambda _: True, request.state)
+        if request.tool is None and not (case.record and case.record.ran):
+            if case.turn and case.seat:
+                case.turn.finish(case.seat)
+            return (yield calling(handler, request))  # ToolNode tells the model that there is no such tool.
         return (yield from live(case))

@@ -15,7 +15,6 @@ from langgraph_approval.inbox.workers import Workers
 from langgraph_approval.ledger.errors import DecisionError
 from langgraph_approval.ledger.ledger import Ledger
 from langgraph_approval.ledger.request import Approver, PolicyRequest
-from langgraph_approval.ledger.requests import GENERAL
 from langgraph_approval.rules.arguments import ArgumentError, check_limits
 from langgraph_approval.rules.secrets import unmask, without_secret_fields
 from langgraph_approval.rules.words import DecisionType, Severity
@@ -105,7 +104,7 @@ class Inbox:
         """One page of what waits for approvers: the highest severity first, then the nearest deadline."""
         options = cast(dict[str, Any], listing)
         by, role, agent = (options.pop(key, None) for key in ("by", "role", "agent"))
-        roles = None if by is None else {*by.roles, GENERAL}
+        roles = None if by is None else by.queues
         if role is not None:
             roles = {role} if roles is None else roles & {role}
         return self.ledger.requests.pending(roles=roles, agents=[agent] if agent else self._listed, **options)

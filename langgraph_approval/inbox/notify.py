@@ -14,8 +14,7 @@ from langgraph_approval.gate.core import Channel
 from langgraph_approval.inbox.resumer import backoff
 from langgraph_approval.ledger.ledger import Ledger
 from langgraph_approval.ledger.outbox import Letter
-from langgraph_approval.ledger.request import PolicyRequest
-from langgraph_approval.ledger.requests import GENERAL
+from langgraph_approval.ledger.request import GENERAL, PolicyRequest
 from langgraph_approval.rules.arguments import digest
 from langgraph_approval.rules.text import shorten, visible
 

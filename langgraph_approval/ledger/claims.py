@@ -37,6 +37,8 @@ class Claims:
         return Claim("failed" if died else row.state, row.since)
 
     def finish(self, key: str, state: ClaimState, events: Sequence[Event]) -> None:
+        process = this_process()
+        ours = claims.c.key == key, claims.c.host == process["host"], claims.c.pid == process["pid"]
         with self._database.begin() as connection:
-            connection.execute(claims.update().where(claims.c.key == key).values(state=state, since=time.time()))
+            connection.execute(claims.update().where(*ours).values(state=state, since=time.time()))
             insert_events(connection, events)

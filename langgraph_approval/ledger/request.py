@@ -17,6 +17,8 @@ from langgraph_approval.rules.words import SEVERITIES, DecisionType, Severity
 Status = Literal["open", "approved", "edited", "rejected", "expired", "withdrawn"]
 """`edited`: the arguments were changed and more approvals are needed, so a new request takes its place."""
 
+GENERAL = ""
+"""The role of the general queue."""
 LEFT_BEHIND = "The conversation moved on before it was decided."
 
 
@@ -26,11 +28,17 @@ class Approver:
 
     name: str
     roles: Collection[str] = field(default_factory=frozenset)
+    general: bool = True
+    """Whether they may decide for policies that name no role."""
 
     def __post_init__(self) -> None:
         if not self.name or not isinstance(self.name, str):
             raise ValueError(f"An approver needs a name, for the audit trail. Got {self.name!r}.")
         object.__setattr__(self, "roles", frozenset([self.roles] if isinstance(self.roles, str) else self.roles))
+
+    @property
+    def queues(self) -> set[str]:
+        return ({*self.roles} - {GENERAL}) | ({GENERAL} if self.general else set())
 
 
 class Need(BaseModel):
@@ -189,9 +197,9 @@ class PolicyRequest(BaseModel):
         queued = [need for need in self.unmet if not need.inline]
         if not queued:
             raise NotPermitted("The requester can still confirm this. It reaches the approvers if they do not.")
-        theirs = [need for need in queued if need.role is None or need.role in by.roles]
+        theirs = [need for need in queued if (need.role or GENERAL) in by.queues]
         if not theirs:
-            roles = " or ".join(sorted({repr(need.role) for need in queued}))
+            roles = " or ".join(sorted({repr(need.role) if need.role else "of the general queue" for need in queued}))
             raise NotPermitted(f"{by.name} lacks the role {roles}, which this request needs.")
         if decision != "reject" and by.name == self.requester:
             raise NotPermitted("Requesters cannot approve their own request. Ask another approver.")

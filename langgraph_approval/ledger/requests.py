@@ -12,14 +12,12 @@ from langgraph_approval.ledger.audit import insert_events, key
 from langgraph_approval.ledger.database import Database
 from langgraph_approval.ledger.errors import UnknownRequest
 from langgraph_approval.ledger.events import Event
-from langgraph_approval.ledger.request import LEFT_BEHIND, PolicyRequest
+from langgraph_approval.ledger.request import GENERAL, LEFT_BEHIND, PolicyRequest
 from langgraph_approval.ledger.schema import outbox, queue, requests
 from langgraph_approval.ledger.wake import Wake
 from langgraph_approval.rules.words import SEVERITIES, Severity
 
 Change = Callable[[PolicyRequest], tuple[PolicyRequest, list[Event]]]
-GENERAL = ""
-"""The role of the general queue."""
 
 
 class Requests:

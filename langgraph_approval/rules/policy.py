@@ -32,7 +32,7 @@ class Policy(Settings):
     """`self` asks the chatting user first; `delegated` goes straight to the approvers."""
     role: Name | None = None
     """The role that approvers need. Left out, the request goes to the general queue."""
-    approvals: Annotated[int, Field(ge=1)] = 1
+    approvals: Annotated[int, Field(ge=1, le=100)] = 1
     """How many different approvers must agree."""
     timeout: Duration = timedelta(minutes=60)
     """How long the approvers have before the call is refused."""

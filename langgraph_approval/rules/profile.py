@@ -35,14 +35,12 @@ class Profile:
     decisions: tuple[DecisionType, ...]
     remember: bool
     secret: frozenset[str]
+    enforced: bool
+    """Whether an enforced policy names it."""
 
     @property
     def always_runs(self) -> bool:
         return self.state == "allow" and not self.conditional and not self.enforced
-
-    @property
-    def enforced(self) -> bool:
-        return any(policy.enforcement == "enforce" for policy in self.policies)
 
 
 class Profiles:
@@ -101,6 +99,7 @@ def _profile(rules: Rules, gate_patterns: Mapping[str, Rule], tool: ToolInfo) ->
         state=state,
         reason=reason,
         read_only=read_only,
+        enforced=any(policy.enforcement == "enforce" for policy in policies),
         named=bool(own or policies or server),
         conditional=any(r.allow_if or r.ask_if or r.deny_if for r in own) or any(p.when for p in policies),
         description=next((rule.description for rule in own if rule.description), None),

@@ -60,11 +60,17 @@ def judge(
             if holds:
                 return Verdict("refuse", f"The rule for {key!r} forbids this call: its {clause}.")
 
-    matches = [(policy, match) for policy in profile.policies if (match := _match(policy, call))]
-    observed = tuple(policy for policy, _ in matches if policy.enforcement == "observe")
-    if enforced := [(policy, clause) for policy, clause in matches if policy.enforcement == "enforce"]:
-        reason = f"{name} needs approval under {' and '.join(clause for _, clause in enforced)}."
-        return Verdict("ask", reason, tuple(policy for policy, _ in enforced), observed)
+    observed: tuple[Policy, ...] = ()
+    enforced: dict[str, Policy] = {}
+    for policy in profile.policies:
+        if (match := _match(policy, call)) and policy.enforcement == "observe":
+            observed += (policy,)
+        elif match:
+            enforced[match] = policy
+    if enforced:
+        return Verdict(
+            "ask", f"{name} needs approval under {'; and '.join(enforced)}.", tuple(enforced.values()), observed
+        )
 
     state, why = _state(profile, call) if profile.conditional else (profile.state, profile.reason)
     if state == "allow":

@@ -94,7 +94,7 @@ def list_requests(
     brief: Annotated[bool, Query(description="Give one line of `summary` in place of the details.")] = False,
 ) -> Json:
     """What waits for the caller's roles: the highest severity first, then the nearest deadline."""
-    roles = desk.queues(person)
+    roles = person.queues
     found = desk.inbox.ledger.requests.pending(
         roles=roles if role is None else roles & {role},
         agents=[agent] if agent else None,

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, cast
 
 from fastapi import Depends, FastAPI, HTTPException, Request
@@ -15,9 +15,8 @@ from starlette.middleware.authentication import AuthenticationMiddleware
 from langgraph_approval.config.store import RuleStore
 from langgraph_approval.gate.core import GateCore
 from langgraph_approval.inbox.inbox import Inbox
-from langgraph_approval.ledger.errors import DecisionError, NotPermitted
-from langgraph_approval.ledger.request import Approver, PolicyRequest
-from langgraph_approval.ledger.requests import GENERAL
+from langgraph_approval.ledger.errors import DecisionError
+from langgraph_approval.ledger.request import GENERAL, Approver, PolicyRequest
 from langgraph_approval.rules.words import DecisionType
 
 
@@ -30,21 +29,13 @@ class Desk:
     audit_role: str
     admin_role: str
 
-    def queues(self, person: Approver) -> set[str]:
-        """Everyone who chats is signed in too, so even the general queue takes a role."""
-        return ({*person.roles} - {GENERAL}) | ({GENERAL} if self.general_role in person.roles else set())
-
     def refusal(self, person: Approver, request: PolicyRequest, decision: DecisionType) -> DecisionError | None:
         """Why this person cannot give this decision now."""
         try:
-            theirs = request.needs_for(person, decision)
+            request.needs_for(person, decision)
         except DecisionError as error:
             return error
-        # The ledger counts anyone's approval for a policy that names no role, so that one must be met first.
-        general = [need.role is None for need in theirs]
-        if self.general_role in person.roles or not (all(general) if decision == "reject" else any(general)):
-            return None
-        return NotPermitted(f"This request waits for someone with the role {self.general_role!r}.")
+        return None
 
     def administers(self, person: Approver) -> bool:
         return self.admin_role in person.roles
@@ -53,7 +44,7 @@ class Desk:
         return self.audit_role in person.roles or self.administers(person)
 
     def may_read(self, person: Approver, request: PolicyRequest) -> bool:
-        queued = any((need.role or GENERAL) in self.queues(person) for need in request.needs)
+        queued = any((need.role or GENERAL) in person.queues for need in request.needs)
         return queued or person.name == request.requester or self.audits(person)
 
 
@@ -64,6 +55,9 @@ class Api(FastAPI):
 
 async def _desk(request: Request) -> Desk:
     return cast(Api, request.app).desk
+
+
+AtDesk = Annotated[Desk, Depends(_desk)]
 
 
 def _backend(app: Starlette) -> AuthenticationBackend | None:
@@ -100,16 +94,18 @@ async def identify(request: Request) -> Approver | None:
 
 
 async def signed_in(
-    person: Annotated[object, Depends(identify)], _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
+    desk: AtDesk,
+    person: Annotated[object, Depends(identify)],
+    _: Annotated[object, Depends(HTTPBearer(auto_error=False))],
 ) -> Approver:
     if person is None:
         raise HTTPException(401, "Sign in with a token that this server accepts.", {"WWW-Authenticate": "Bearer"})
     if not isinstance(person, Approver):
         raise TypeError(f"authenticate= must return an Approver or None. It returned a {type(person).__name__}.")
-    return person
+    # Everyone who chats is signed in too, so even the general queue takes a role.
+    return replace(person, general=desk.general_role in person.roles)
 
 
-AtDesk = Annotated[Desk, Depends(_desk)]
 Person = Annotated[Approver, Depends(signed_in)]
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, cast
 from fastapi import APIRouter, Body, Depends, HTTPException, Query
 from pydantic import BaseModel, ConfigDict
 
-from langgraph_approval.config.changes import _written
+from langgraph_approval.config.changes import as_in_file
 from langgraph_approval.config.document import Document, Section
 from langgraph_approval.config.live import Follower
 from langgraph_approval.config.store import Conflict, RuleStore, Snapshot
@@ -160,7 +160,7 @@ def _view(desk: Desk, agent: str | None, get: Callable[[], Snapshot]) -> View:
 
 
 def _as_written(policy: Policy) -> dict[str, Any]:
-    return {key: _written(key, value) for key, value in policy}
+    return {key: as_in_file(key, value) for key, value in policy}
 
 
 def _named_in(rules: Rules) -> Iterator[ToolInfo]:

@@ -129,3 +129,9 @@ def test_one_request_cannot_be_given_two_decisions_at_once(quick_rig):
     [request] = quick_rig.make([call("send", to="a")]).say()
     with pytest.raises(ValueError, match="two different decisions"):
         resume(request.approve(), request.reject())
+
+
+def test_an_edit_is_checked_although_the_tool_was_allowed_meanwhile(rig):
+    [request] = rig.make([call("send", to="a")]).say()
+    [again] = rig.redeploy(Gate(default="allow")).send(request.edit({}))
+    assert again.id == request.id and "not accepted" in again.notice

@@ -135,6 +135,15 @@ def test_two_tools_with_one_name_are_refused(make_node, tools):
         make_node(Gate(), tools + make_tools([]))
 
 
+def test_the_node_keeps_the_result_of_a_call_whose_tool_was_removed_since():
+    rig = Rig("node")
+    send, pay = rig.make([[call("send", to="a"), call("pay", amount=1)]]).say()
+    rig.send(send.approve())
+    del rig.tools[1]
+    rig.redeploy().send(pay.reject())
+    assert rig.told[0].content == "sent to a"
+
+
 def test_the_node_names_the_fix_for_a_state_without_its_keys(tools, ran):
     with pytest.raises(SetupError, match="ApprovalState"):
         graph(ApprovalNode(Gate(), tools), MessagesState).invoke({"messages": []}, CONFIG)

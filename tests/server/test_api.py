@@ -79,11 +79,9 @@ def test_a_request_is_read_only_by_its_approvers_its_requester_and_auditors(site
 def test_a_role_does_not_stand_in_for_the_general_queue_on_a_call_that_needs_both(site, api):
     site.gate.source.store.put_policy({"name": "everything", "tools": ["pay"]})
     path = f"requests/{site.ask('pay').id}"
-    assert api("bob", "GET", f"{path}/card").json()["decisions"] == ["reject"]
-    for body in {"type": "approve"}, {"type": "edit", "args": {"amount": 1}}:
-        assert "'approver'" in api("bob", "POST", f"{path}/decision", body).json()["detail"]
-    statuses = [api(name, "POST", f"{path}/decision", {"type": "approve"}).json()["status"] for name in ("gus", "bob")]
-    assert statuses == ["open", "approved"]
+    assert api("bob", "POST", f"{path}/decision", {"type": "approve"}).json()["status"] == "open"
+    assert "general queue" in api("bob", "POST", f"{path}/decision", {"type": "approve"}).json()["detail"]
+    assert api("gus", "POST", f"{path}/decision", {"type": "approve"}).json()["status"] == "approved"
     assert eventually(lambda: site.done) == [("pay", "", 0)]
 
 
