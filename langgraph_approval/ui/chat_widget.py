@@ -49,6 +49,8 @@ def chat(
         raise SetupError("A chat needs a checkpointer. Pass checkpointer=InMemorySaver() to create_agent or compile.")
     config = (config or RunnableConfig()).copy()
     config["configurable"] = {"thread_id": uuid.uuid4().hex, **config.get("configurable", {})}
+    # A snapshot's config names one checkpoint, and the chat has to follow the thread past it.
+    config["configurable"].pop("checkpoint_id", None)
     runner = Runner(agent, config, context)
     if gate:
         runner.gates.insert(0, gate)
@@ -118,7 +120,7 @@ class Chat(Widget):
         # Once the run is past the paused step, its requests are over.
         moved_on = len(messages) > len(saved.get("messages", []))
         with self.hold_sync():
-            self.entries = transcript.entries(messages[-self._limit :], self._gate)
+            self.entries = transcript.entries(messages[-self._limit :], talk.runner.gates, talk.runner.tools)
             self.cards = self._cards_for([] if moved_on else talk.requests)
             self.draft = transcript.prose("".join(self._tokens))
             self.status = {
@@ -150,6 +152,7 @@ class Chat(Widget):
         chosen = staged.get(MODE, mode)
         kept = [grant for grant in grants(state) if chosen == mode and grant.id not in staged.get(GRANTS, ())]
         return {
+            "staged": bool(staged) and not self._talk.busy,
             "mode": chosen,
             "modes": [asdict(choice) for choice in self._gate.modes()],
             "plan": staged.get(PLAN, bool(state.get(PLAN))),

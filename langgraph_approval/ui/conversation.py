@@ -41,7 +41,7 @@ class Conversation:
 
     @property
     def questions(self) -> dict[str, Interrupt]:
-        """A tool's questions share one interrupt id, so the key also counts the answers given."""
+        """The key counts the answers given, so that a question which outlasts a failed run gets fresh controls."""
         found = self.snapshot.interrupts if self.snapshot else ()
         return {f"{each.id}.{self._answers[each.id]}": each for each in found if not wire.is_prompt(each.value)}
 
@@ -57,6 +57,8 @@ class Conversation:
         async with self._turn:
             await self._read()
             if any(self._has_moved(request) for request in self.requests):
+                if self.staged:  # A wake carries no settings.
+                    await self._run(Command(update=self.staged))
                 await self._work(self.runner.wake)
 
     async def say(self, text: str) -> None:
@@ -88,7 +90,8 @@ class Conversation:
                 await self._resume({request_id: {"type": "wake"}})
                 self.failure = failure or self.failure
                 self._changed()
-            if again := self._find(request_id):
+            # One that the requester has confirmed keeps its id when it goes on to the approvers.
+            if (again := self._find(request_id)) and again.waiting == request.waiting:
                 failure, self.failure = self.failure, None  # The card shows it.
                 self._changed()
                 raise failure or ValueError(again.notice or "The run stopped before it took the decision.")
@@ -124,7 +127,16 @@ class Conversation:
             # A paused tool would start over for the update, so that waits for the answer to its question.
             if self.snapshot and self.snapshot.created_at and not (self.unfinished or self.questions):
                 await self._run(Command(update=self.staged))
+            self.staged = self._unsaved()
             self._changed()
+
+    def _unsaved(self) -> dict[str, Any]:
+        """The staged settings that the thread does not hold yet."""
+        state = self.snapshot.values if self.snapshot else {}
+        held = {MODE: state.get(MODE), PLAN: bool(state.get(PLAN))}
+        left = {key: self.staged[key] for key in held if self.staged.get(key, held[key]) != held[key]}
+        revoked = {key: None for key in self.staged.get(GRANTS, ()) if key in (state.get(GRANTS) or ())}
+        return left | ({GRANTS: revoked} if revoked else {})
 
     def _find(self, request_id: str) -> Request | None:
         return next((request for request in self.requests if request.id == request_id), None)
@@ -144,9 +156,8 @@ class Conversation:
 
     async def _run(self, given: Any) -> None:
         await self._work(lambda: self.runner.run(given, self._on_chunk))
-        if not self.failure:
-            self.staged = {}
-            self._changed()
+        self.staged = self._unsaved() if self.failure or self.runner.stopped else {}
+        self._changed()
 
     async def _work(self, run: Callable[[], Any]) -> None:
         self.busy, self.failure = True, None

@@ -1,20 +1,26 @@
 """One thread of one agent, driven from an event loop whether the agent is sync or async."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
+from langgraph_approval.gate import private
 from langgraph_approval.gate.steps import adrive, drive
+from langgraph_approval.gate.tools import describe
 from langgraph_approval.inbox.graphs import gates_of
+from langgraph_approval.rules.call import ToolInfo
 
 if TYPE_CHECKING:
     from langgraph_approval.inbox.resumer import Resumer
     from langgraph_approval.ledger.request import PolicyRequest
+
+T = TypeVar("T")
 
 _SYNC_MIDDLEWARE = "Asynchronous implementation of awrap_"
 """How LangChain's error begins when middleware has only sync hooks."""
@@ -27,7 +33,7 @@ class Runner:
         self.agent, self.config, self._context = agent, config, context
         self.gates = gates_of(agent)
         self._sync = False
-        self._task: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[Any] | None = None
         self.stopped = False
         """Whether the latest run was told to stop."""
 
@@ -55,18 +61,22 @@ class Runner:
                     break
 
         if not self._sync:
-            self._task = asyncio.create_task(astream())
             try:
-                return await self._task
-            except asyncio.CancelledError:
-                if self.stopped:
-                    return None
-                raise
+                return await self._until_stopped(astream())
             except NotImplementedError as error:
                 if not str(error).startswith(_SYNC_MIDDLEWARE):
                     raise
                 self._sync, given = True, None  # The input is saved, so carry on from the checkpoint.
         return await asyncio.to_thread(stream)
+
+    async def _until_stopped(self, work: Coroutine[Any, Any, T]) -> T | None:
+        self._task = task = asyncio.create_task(work)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if self.stopped:
+                return None
+            raise
 
     def stop(self) -> None:
         """Cancel an async run. A sync one ends after its current step."""
@@ -82,9 +92,15 @@ class Runner:
     async def wake(self) -> None:
         """Resume the thread if the ledger has moved on. The lease keeps an inbox from doing the same."""
         steps = self._resumer.resume(str(self.config["configurable"]["thread_id"]))
-        resumed = await (asyncio.to_thread(drive, steps) if self._sync else adrive(steps))
-        if resumed.error:
+        self.stopped = False
+        resumed = await (asyncio.to_thread(drive, steps) if self._sync else self._until_stopped(adrive(steps)))
+        if resumed and resumed.error:
             raise resumed.error
+
+    @cached_property
+    def tools(self) -> list[ToolInfo]:
+        """A gate knows no tools before its first run, and a thread can be older than that."""
+        return [describe(each)[0].info for each in private.tool_hooks(self.agent) if isinstance(each, BaseTool)]
 
     @property
     def _ledger(self) -> Any:

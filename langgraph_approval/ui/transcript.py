@@ -15,9 +15,9 @@ from langgraph_approval.ui import values
 _MAX_RESULT = 10_000
 
 
-def entries(messages: Sequence[Any], gate: GateCore) -> list[dict[str, Any]]:
+def entries(messages: Sequence[Any], gates: Sequence[GateCore], tools: Sequence[ToolInfo]) -> list[dict[str, Any]]:
     """What was said, and each call with its result. It can end up in a saved notebook, so secrets are masked."""
-    known = {tool.name: tool for tool in gate.known_tools}
+    known = {tool.name: tool for some in (tools, *(gate.known_tools for gate in gates)) for tool in some}
     found: list[dict[str, Any]] = []
     calls: dict[str | None, dict[str, Any]] = {}
     for message in convert_to_messages(messages):
@@ -27,8 +27,7 @@ def entries(messages: Sequence[Any], gate: GateCore) -> list[dict[str, Any]]:
         elif message.type != "system" and message.text:
             found.append({"role": "user" if message.type == "human" else "agent", "text": prose(message.text)})
         for call in message.tool_calls if isinstance(message, AIMessage) else ():
-            secret = gate.profiles.of(known.get(call["name"]) or ToolInfo(call["name"])).secret
-            label = f"{visible(call['name'])}({summary(mask(call['args'], secret) if secret else call['args'])})"
+            label = f"{visible(call['name'])}({_arguments(call['args'], known.get(call['name']), gates)})"
             calls[call["id"]] = {"role": "call", "label": label, "status": "open", "text": ""}
             found.append(calls[call["id"]])
     return found
@@ -45,6 +44,13 @@ def question(interrupt: Interrupt, key: str) -> dict[str, Any]:
 def prose(text: str) -> str:
     # Joiners and variation selectors are part of emoji and of some scripts, and nothing runs on what is said here.
     return visible(text, keep="\n\r\t\xa0\u200c\u200d\ufe0f")
+
+
+def _arguments(args: Mapping[str, Any], tool: ToolInfo | None, gates: Sequence[GateCore]) -> str:
+    if tool is None:  # Its server is unknown too, and with it the rules that name its secrets.
+        return "…"
+    secret = frozenset(name for gate in gates for name in gate.profiles.of(tool).secret)
+    return summary(mask(args, secret) if secret else args)
 
 
 def _result(message: BaseMessage) -> str:

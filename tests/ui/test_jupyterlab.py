@@ -132,6 +132,25 @@ def test_markup_stays_text_in_the_card_the_conversation_and_the_repr(lab):
     assert finished(lab) == [(markup, "")] and lab.page.evaluate("window.hit") is None
 
 
+def test_revoke_is_not_offered_during_a_run_that_would_not_obey_it(lab):
+    lab.run("""
+import asyncio
+@tool
+async def wait() -> str:
+    "Wait."
+    await asyncio.Event().wait()
+model = ScriptedModel([A, call("wait")])
+chat(build("middleware", Gate(tools={"wait": "allow"}), model, [send, wait], InMemorySaver()))""")
+    lab.say()
+    lab.button("Approve and remember…").click()
+    lab.button("Approve and remember these arguments").click()
+    lab.output.get_by_text("Remembered approvals (1)").click()
+    expect(lab.output.get_by_role("log")).to_contain_text("wait()")
+    expect(lab.button('Revoke send(to="a")')).to_be_disabled()
+    lab.button("Stop").click()
+    expect(lab.button('Revoke send(to="a")')).to_be_enabled()
+
+
 def test_modes_and_the_plan_switch_govern_the_thread_on_an_async_checkpointer(lab):
     lab.run("""
 import aiosqlite
@@ -140,8 +159,10 @@ gate = Gate(modes={"allow_same_arguments": "Not in this team."})
 chat(agent_for([A, "Done.", B, "Planned."], gate, AsyncSqliteSaver(await aiosqlite.connect(":memory:"))))""")
     expect(lab.output.get_by_role("option", name="Not in this team.")).to_be_disabled()
     lab.output.get_by_label("Mode").select_option("full_access")
+    expect(lab.output.get_by_text("Not in force yet")).to_be_visible()
     lab.say()
     assert finished(lab) == [("a", "")]
+    expect(lab.output.get_by_text("Not in force yet")).to_be_hidden()
     lab.output.get_by_role("switch").click()
     lab.say()
     expect(lab.output.get_by_role("log")).to_contain_text("Plan mode is on")

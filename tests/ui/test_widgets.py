@@ -13,8 +13,12 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
 
 from langgraph_approval import Approver, Gate, Inbox, Ledger, Policy, Rule, Server, SetupError, declare, load_gate
+from langgraph_approval.gate.state import ApprovalState
+from langgraph_approval.mcp.pause import next_pause
 from langgraph_approval.testing import ScriptedModel, call
 from langgraph_approval.ui import chat, settings
 from tests.rig import WAYS, build, make_tools
@@ -31,10 +35,10 @@ async def act(widget, action, **args):
     return REPLIES.pop(key)["error"]
 
 
-def chat_for(script, gate=None, *, way="middleware", tools=(), saver=None, **options):
+def chat_for(script, gate=None, *, way="middleware", tools=(), saver=None, config=None, **options):
     ran = []
     model, saver = ScriptedModel(script), saver or InMemorySaver()
-    return chat(build(way, gate or Gate(), model, [*make_tools(ran), *tools], saver, **options)), ran
+    return chat(build(way, gate or Gate(), model, [*make_tools(ran), *tools], saver, **options), config), ran
 
 
 async def approve(widget, request, **more):
@@ -146,6 +150,128 @@ async def test_the_saved_output_holds_no_secret_argument_and_no_markup():
     await widget.say("<b>Go</b>")
     saved = json.dumps(widget._repr_mimebundle_()[0])
     assert "&lt;b&gt;Go" in saved and "hunter2" not in saved
+
+
+async def test_secrets_are_masked_whichever_gate_names_them_and_after_a_restart():
+    def agent(saver=None):
+        gate = Gate(servers={"mail": Server(tools={"send": Rule("allow", secret="to")})})
+        return build("middleware", gate, ScriptedModel(["Hi.", call("mail_send", to="hunter2")]), [mail_tool()], saver)
+
+    saver, first = InMemorySaver(), build("middleware", Gate(), ScriptedModel(), [mail_tool()], None)
+    team = StateGraph(ApprovalState).add_sequence([("a", first), ("b", agent())]).add_edge(START, "a")
+    await (widget := chat(team.compile(checkpointer=saver))).say("Go.")
+    await act(reopened := chat(agent(saver), widget.config), "refresh")
+    await act(without_the_tool := chat_for([], saver=saver, config=widget.config)[0], "refresh")
+    for each in (widget, reopened, without_the_tool):
+        assert "mail_send(" in each.static_html() and "hunter2" not in each.static_html()
+
+
+@tool
+def book() -> str:
+    """Book a table."""
+    return f"{interrupt('Lunch?')} {interrupt('Pay for everyone?')}"
+
+
+async def test_an_answer_reaches_only_the_question_that_was_shown():
+    widget, _ = chat_for([call("book")], Gate(tools={"book": "allow"}), tools=[book])
+    await widget.say("Go.")
+    [lunch] = widget.status["questions"]
+    await widget._talk.runner.agent.ainvoke(Command(resume={lunch["key"].split(".")[0]: "yes"}), widget.config)
+    assert "no longer pending" in await act(widget, "answer", key=lunch["key"], text="yes", as_json=False)
+    assert [each["text"] for each in widget.status["questions"]] == [["Pay for everyone?"]]
+
+
+@pytest.mark.parametrize(("choice", "result"), [("Try again", "sent"), ("Give up", "given up")])
+async def test_a_lapsed_sign_in_is_tried_again_or_given_up(choice, result):
+    signed_in = []
+
+    @tool
+    def post() -> str:
+        """Pauses as an MCP tool does."""
+        if (pause := next_pause("mail", None, "post")) is None:
+            return "given up"
+        if not signed_in:
+            raise pause
+        return "sent"
+
+    async def press(label):
+        [question] = widget.status["questions"]
+        assert "Sign in to mail" in question["text"][0] and not widget.cards
+        assert await act(widget, "answer", key=question["key"], text=question["choices"][label], as_json=True) is None
+        assert question not in widget.status["questions"]  # Or the page would keep its disabled buttons.
+
+    widget, _ = chat_for([call("post")], tools=[post])
+    await approve(widget, *await widget.say("Go."))
+    await press("Try again")
+    signed_in.append(True)
+    await press(choice)
+    assert widget.entries[1]["text"] == result and not widget.status["questions"]
+
+
+async def test_a_change_that_has_to_wait_says_so_until_it_is_in_force():
+    widget, ran = chat_for([A])
+    for plan in (True, False, True):
+        await act(widget, "change", plan=plan)
+        assert widget.status["settings"]["staged"] == plan
+    assert await widget.say("Go.") == [] and ran == []
+    assert widget.status["settings"]["plan"] and not widget.status["settings"]["staged"]
+
+
+@pytest.mark.parametrize("way", WAYS)
+async def test_a_revoke_among_other_changes_during_a_pause_is_obeyed(way):
+    widget, ran = chat_for([A, call("pay", amount=1), B], way=way)
+    await approve(widget, *await widget.say("Go."), remember="tool")
+    [grant] = widget.status["settings"]["grants"]
+    for change in ({"mode": "always_ask"}, {"revoke": grant["id"]}, {"plan": False}):
+        assert await act(widget, "change", **change) is None
+    await approve(widget, *widget._talk.requests)
+    assert ran == [("send", "a"), ("pay", 1)] and widget.cards[0]["tool"] == "send"
+
+
+async def test_a_change_that_had_to_wait_goes_with_the_resume_after_an_approval(tmp_path):
+    ledger = Ledger(f"sqlite:///{tmp_path}/l.db")
+    gate = Gate(tools={"book": "allow"}, ledger=ledger, policies=[Policy(name="mail", tools=["send"])])
+    widget, ran = chat_for([[call("book"), A]], gate, tools=[book])
+    [request] = await widget.say("Go.")
+    await act(widget, "change", plan=True)
+    Inbox(ledger).approve(request.id, by=Approver("bob"))
+    await act(widget, "refresh")
+    assert ran == [] and widget.cards == [] and not widget.status["error"]
+
+
+async def test_stop_ends_a_run_that_an_approver_set_going(tmp_path):
+    started = []
+
+    @tool
+    async def deploy() -> str:
+        """Deploy."""
+        started.append(await act(widget, "stop"))
+        await asyncio.Event().wait()
+
+    ledger = Ledger(f"sqlite:///{tmp_path}/l.db")
+    gate = Gate(ledger=ledger, policies=[Policy(name="deploys", tools=["deploy"])])
+    widget, _ = chat_for([call("deploy")], gate, tools=[deploy])
+    [request] = await widget.say("Go.")
+    Inbox(ledger).approve(request.id, by=Approver("bob"))
+    for _ in range(2):
+        assert await asyncio.wait_for(act(widget, "refresh"), 20) is None
+    [card] = widget.cards
+    assert len(started) == 1 and "may have run" in card["notice"]
+
+
+async def test_a_confirmed_request_goes_on_to_the_approvers_without_an_error(tmp_path):
+    policies = [Policy(name="own", tools=["send"], routing="self"), Policy(name="mail", tools=["send"])]
+    widget, ran = chat_for([A], Gate(ledger=Ledger(f"sqlite:///{tmp_path}/l.db"), policies=policies))
+    assert await approve(widget, *await widget.say("Go.")) is None
+    assert ran == [] and widget.cards[0]["decisions"] == []
+
+
+async def test_a_chat_opened_with_a_snapshots_config_follows_the_thread():
+    first, ran = chat_for([A, B])
+    [request] = await first.say("Go.")
+    widget = chat(first._talk.runner.agent, first._talk.snapshot.config)
+    assert await approve(widget, request) is None and ran == [("send", "a")]
+    assert widget.cards[0]["args"][0]["value"] == ["b"]
 
 
 def test_an_agent_without_a_checkpointer_is_refused_at_once():

@@ -58,9 +58,11 @@ function settingsBar(run) {
   const plan = el("input", { type: "checkbox", role: "switch", onchange: () => change({ plan: plan.checked }) });
   const count = el("summary");
   const list = el("ul", { tabindex: -1 });
-  const grants = el("details", { class: "lga-grants" }, count, list);
+  const revoking = el("fieldset", null, list);
+  const grants = el("details", { class: "lga-grants" }, count, revoking);
   const planLabel = el("label", { title: "Only tools that are declared read-only exist" }, plan, " Plan only");
-  const node = el("header", null, el("label", null, "Mode ", mode), planLabel, grants);
+  const staged = el("span", { class: "lga-notice", role: "status" }, "Not in force yet: the change goes with this chat's next run.");
+  const node = el("header", null, el("label", null, "Mode ", mode), planLabel, grants, staged);
   const revoke = ({ id, label }) => button("Revoke", () => change({ revoke: id }), { class: "lga-link", "aria-label": `Revoke ${label}` });
   const showGrants = keyed(list, (grant) => el("li", null, el("code", null, grant.label), revoke(grant)), (grant) => grant.id);
   const option = ({ name, available, reason }) =>
@@ -77,10 +79,11 @@ function settingsBar(run) {
     showGrants(settings.grants);
     mode.value = mode.dataset.mode = settings.mode;
     plan.checked = settings.plan;
+    staged.hidden = !settings.staged;
     grants.hidden = !settings.grants.length;
     count.textContent = `Remembered approvals (${settings.grants.length})`;
   }
-  return { node, update, controls: [mode, plan] };
+  return { node, update, controls: [mode, plan, revoking] };
 }
 
 export default {
