@@ -78,7 +78,8 @@ def check(case: Case, record: Record, finding: Finding, answer: Answer) -> Steps
     if decision.request_id not in (None, case.request_id(record)):
         raise BadAnswer("The answer was for another request. Answer this one.")
     if decision.type not in (allowed := prompt.decisions(case, record, finding)):
-        raise BadAnswer(f"{decision.type!r} is not allowed for this call. Use one of: {', '.join(allowed)}.")
+        more = " For the others, the subagent needs a gate of its own." if case.watched else ""
+        raise BadAnswer(f"{decision.type!r} is not allowed for this call. Use one of: {', '.join(allowed)}.{more}")
     if not answer.addressed and decision.request_id is None and decision.type != "reject":
         if not case.one_at_a_time:
             warnings.warn(_NO_ID, stacklevel=2)

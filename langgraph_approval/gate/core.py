@@ -49,8 +49,8 @@ class GateCore:
 
     def __init__(
         self,
-        *,
         tools: Mapping[str, State | str | Rule] | None = None,
+        *,
         servers: Mapping[str, Server] | None = None,
         default: State = "ask",
         mode: Mode = "always_ask",
@@ -62,6 +62,10 @@ class GateCore:
         idless_clients: bool = False,
         on_event: Callable[[Event], object] | None = None,
     ) -> None:
+        if not isinstance(tools, Mapping | None):
+            raise TypeError(
+                "tools= takes a state for each name, as in {'send_email': 'ask'}, not the tools themselves."
+            )
         if isinstance(ledger, str):
             raise TypeError("ledger= takes a Ledger, not its URL. Pass ledger=Ledger(url).")
         if inspect.iscoroutinefunction(on_event):

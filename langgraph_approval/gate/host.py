@@ -1,11 +1,13 @@
 """The host's side of a pause: find the requests, and build the commands that answer them."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, Self
+from typing import Any, Self, get_args
 
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import Runnable
 from langgraph.types import Command
 
 from langgraph_approval.gate import wire
@@ -85,6 +87,8 @@ class Request:
         return html.table(title, (rows | {"Severity": self.severity, "Due": due}).items(), self.args)
 
     def _answer(self, kind: DecisionType, **fields: Any) -> Command[Any]:
+        if fields.get("remember") not in (None, *get_args(Remember)):
+            raise ValueError(f"remember= takes 'same_arguments' or 'tool'. Got {fields['remember']!r}.")
         given = {key: value for key, value in fields.items() if value is not None}
         return Command(resume={self.id: {"type": kind, "request_id": self.id, **given}})
 
@@ -95,6 +99,13 @@ def _seconds(ttl: timedelta | None) -> float | None:
 
 def pending(source: object) -> list[Request]:
     """The requests in a result, a snapshot, a stream chunk or an SDK reply, in the model's order."""
+    last = source[-1] if isinstance(source, list) and source else None
+    if isinstance(source, Iterator | AsyncIterator | Awaitable | Runnable) or isinstance(last, BaseMessage):
+        # An empty list would read as "nothing waits".
+        raise TypeError(
+            f"pending() cannot look inside a {type(source).__name__}. Pass all that invoke() returned (awaited, if "
+            "async), a snapshot from get_state(), or each chunk of a stream."
+        )
     prompts = {value["request_id"]: value for value in _prompts(source)}
     return [
         Request.from_prompt(value) for value in sorted(prompts.values(), key=lambda v: (v["path"], v["request_id"]))
@@ -116,7 +127,8 @@ def interrupts_in(source: object) -> Iterator[object]:
     if type(source) is tuple and source and not part_of(source[-1], "id"):  # (namespace, mode, chunk)
         yield from interrupts_in(source[-1])
     elif type(source) in (list, tuple):
-        yield from source  # type: ignore[misc]
+        for each in source:  # type: ignore[attr-defined]
+            yield from [each] if part_of(each, "id") else interrupts_in(each)
     elif (found := part_of(source, "__interrupt__") or part_of(source, "interrupts")) and isinstance(found, Mapping):
         yield from (each for by_task in found.values() for each in by_task)
     elif found:

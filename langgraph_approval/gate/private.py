@@ -81,6 +81,11 @@ class Task:
         return not self._loop.is_nested
 
     @property
+    def thread_is_new(self) -> bool:
+        """Whether it had no checkpoint when this run began."""
+        return not self._loop._has_persisted_parent
+
+    @property
     def run_input(self) -> Any:
         """What this graph was invoked with, including the keys that its state has no place for."""
         return self._loop.input

@@ -39,7 +39,7 @@ def new_request(case: Case, finding: Finding, earlier: Record | None, **fields: 
         requester=(earlier and earlier.requester) or case.thread.user,
         reason=finding.verdict.reason,
         description=description,
-        decisions=finding.decisions,
+        decisions=list(finding.decisions),
         needs=[need.model_dump(mode="json") for need in needs],
         **fields,
     )

@@ -49,11 +49,12 @@ class ApprovalScope(BaseCallbackHandler):
     raise_error = run_inline = True
     ignore_llm = ignore_chain = ignore_retriever = ignore_chat_model = ignore_retry = ignore_custom_event = True
 
-    def __init__(self, case: Case, finding: Finding, approved: bool) -> None:
+    def __init__(self, case: Case, finding: Finding, *, approved: bool, direct: bool) -> None:
         self.case = case
         self._finding = finding
         self._approved = approved
-        self._args = None if finding.fixed and not approved else digest(finding.args)
+        self._args = None if direct or (finding.fixed and not approved) else digest(finding.args)
+        """Unset if nothing can change the arguments on their way, or if any would be allowed."""
         self._started = self._helper_was_asked = False
         self._own_run: UUID | None = None
         self._watched: dict[UUID, Watched] = {}
@@ -70,9 +71,9 @@ class ApprovalScope(BaseCallbackHandler):
     def _start(
         self, told: dict[str, Any], *_: Any, run_id: UUID, tool_call_id: str | None = None, **__: Any
     ) -> Steps[None]:
-        expected = self._args is None and self._own_run is None and tool_call_id == self.case.call["id"]
+        expected = self._args is None and not self._started and tool_call_id == self.case.call["id"]
         if expected and told == self.case.spec.introduction:
-            self._own_run = run_id  # It is allowed whatever its arguments, so there is nothing to check.
+            self._started, self._own_run = True, run_id
             return
         tool, given, config = private.starting_tool()
         spec, config = spec_of(tool), config or ensure_config()
@@ -152,11 +153,11 @@ def parent_of(task: private.Task | None) -> Case | None:
     return scope.parent_of(task) if scope else None
 
 
-def in_scope(execute: Callable[[dict[str, Any]], Step]) -> Callable[[Case, Finding, bool], Steps[Any]]:
-    """A case's `run`, given the step that runs its tool on some arguments."""
+def in_scope(execute: Callable[[dict[str, Any]], Step], *, direct: bool) -> Callable[[Case, Finding, bool], Steps[Any]]:
+    """A case's `run`, given the step that runs its tool. `direct` says that no middleware stands in between."""
 
     def run(case: Case, finding: Finding, approved: bool) -> Steps[Any]:
-        token = current.set(ApprovalScope(case, finding, approved))
+        token = current.set(ApprovalScope(case, finding, approved=approved, direct=direct))
         try:
             return (yield execute(finding.args))
         finally:

@@ -10,6 +10,7 @@ from langgraph_approval.gate.core import GateCore
 from langgraph_approval.gate.entry import surroundings
 from langgraph_approval.gate.private import Task
 from langgraph_approval.gate.tools import AnyTool, spec_of
+from langgraph_approval.hooks.inputs import check_input
 from langgraph_approval.hooks.wrapper import GatedTool
 
 T = TypeVar("T", bound=AnyTool)
@@ -35,6 +36,7 @@ class Gate(GateCore):
     def visible(self, tools: Iterable[T]) -> list[T]:
         """The tools to bind to the model. Call it inside the model's node, where it can see plan mode."""
         task = Task.of()
+        check_input(task)
         gates, thread = surroundings([self], task, scope.parent_of(task))
         return self.offer(list(tools), gates, thread)
 
@@ -47,6 +49,8 @@ class Gate(GateCore):
 
 
 def as_tools(tools: Iterable[BaseTool | Callable[..., Any]]) -> list[BaseTool]:
+    if callable(tools) or isinstance(tools, BaseTool):
+        raise TypeError("Pass a list of tools, even for one.")
     found = []
     for tool in tools:
         if isinstance(tool, dict):

@@ -18,6 +18,7 @@ from langgraph_approval.gate.state import GrantsKey, ModeKey, PlanKey
 from langgraph_approval.gate.steps import Steps, adrive, calling, drive
 from langgraph_approval.hooks import abandoned, endings
 from langgraph_approval.hooks.gate import Gate, must_be_gate
+from langgraph_approval.hooks.inputs import check_input
 from langgraph_approval.hooks.tool_call import Handler, case_for
 
 ModelHandler = Callable[[ModelRequest[Any]], Any]
@@ -72,6 +73,7 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any, Any]):
             raise SetupError(
                 "An agent takes one ApprovalMiddleware. Join the gates, or gate.wrap() tools with the other."
             )
+        check_input(task)
         gates, thread = surroundings([gate], task, scope.parent_of(task))
         tools = gate.offer(request.tools, gates, thread)
         if task and not task.checkpointer:

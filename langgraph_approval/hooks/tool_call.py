@@ -50,6 +50,6 @@ def case_for(gate: GateCore, request: ToolCallRequest, handler: Handler, message
         task=task,
         thread=thread,
         parent=parent,
-        run=scope.in_scope(execute),
+        run=scope.in_scope(execute, direct=private.runs_directly(handler)),
         messages_key=messages_key,
     )

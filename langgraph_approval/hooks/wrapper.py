@@ -103,7 +103,7 @@ class GatedTool(BaseTool):
             task=task,
             thread=thread,
             parent=parent,
-            run=scope.in_scope(execute),
+            run=scope.in_scope(execute, direct=True),
             # Only a ToolNode knows what to do with a result that carries a grant.
             messages_key=locate(task, call)[0] if task and in_node and thread.has_keys else None,
         )

@@ -48,6 +48,8 @@ def plain(value: Any) -> Any:
 
     Pydantic's own dump will not do: it masks secrets and drops excluded fields, so different values would look equal.
     """
+    if type(value) in (str, int, bool):
+        return value
     if isinstance(value, Enum):
         return plain(value.value)
     if isinstance(value, str):

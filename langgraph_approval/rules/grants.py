@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from langgraph_approval.rules.arguments import comparable, digest
@@ -36,7 +37,14 @@ def grant_id(agent: str | None, definition: str, args: Mapping[str, Any] | None)
 
     Arguments that cannot be compared get an id that nothing matches, so they are asked about again.
     """
-    return digest([agent, definition, args]) if args is None or comparable(dict(args)) else uuid.uuid4().hex
+    if args is None:
+        return _whole_tool(agent, definition)
+    return digest([_whole_tool(agent, definition), args]) if comparable(dict(args)) else uuid.uuid4().hex
+
+
+@lru_cache(maxsize=4096)
+def _whole_tool(agent: str | None, definition: str) -> str:
+    return digest([agent, definition])
 
 
 def in_force(grant: Mapping[str, Any] | None, period: Period, now: float) -> bool:

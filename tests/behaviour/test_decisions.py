@@ -117,6 +117,7 @@ def test_pending_reads_stream_chunks(quick_rig, options):
     quick_rig.make([[call("send", to="a"), call("pay", amount=1)]])
     chunks = quick_rig.stream({"messages": [("user", "Go.")]}, **options)
     assert {request.tool for chunk in chunks for request in pending(chunk)} == {"send", "pay"}
+    assert [request.tool for request in pending(chunks)] == ["send", "pay"]
 
 
 async def test_pending_reads_stream_events():
@@ -135,3 +136,26 @@ def test_an_edit_is_checked_although_the_tool_was_allowed_meanwhile(rig):
     [request] = rig.make([call("send", to="a")]).say()
     [again] = rig.redeploy(Gate(default="allow")).send(request.edit({}))
     assert again.id == request.id and "not accepted" in again.notice
+
+
+@pytest.mark.parametrize(
+    ("slip", "hint"),
+    [
+        (lambda rig, request: rig.send([request.approve()]), r"resume\(\*answers\)"),
+        (lambda rig, request: rig.send(request), r"request.approve\(\)"),
+        (lambda rig, request: rig.send(request.approve(), thread_id="other"), "the run that paused"),
+        (lambda rig, request: request.approve(remember=True), "'same_arguments' or 'tool'"),
+        (lambda rig, request: pending(rig.agent), "cannot look inside"),
+        (lambda rig, request: pending(rig.agent.stream(None, rig.config)), "cannot look inside"),
+        (lambda rig, request: pending(rig.result["messages"]), "cannot look inside"),
+        (lambda rig, request: rig.gate.wrap(rig.tools[0]), "a list"),
+        (lambda rig, request: Gate(rig.tools), "a state for each name"),
+    ],
+)
+def test_a_slip_in_answering_is_an_error_that_names_the_fix(slip, hint):
+    for way in ("middleware", "node"):
+        rig = Rig(way)
+        [request] = rig.make([call("send", to="a")]).say()
+        with pytest.raises((TypeError, ValueError), match=hint):
+            slip(rig, request)
+        assert rig.ran == []

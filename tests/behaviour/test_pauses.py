@@ -6,7 +6,7 @@ from langchain_core.tools import tool
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
 
-from langgraph_approval import Gate, Rule, declare, pending, resume
+from langgraph_approval import Gate, Rule, SetupError, declare, pending, resume
 from langgraph_approval.testing import call
 
 SEND = [call("send", to="a")]
@@ -207,3 +207,12 @@ def test_a_pause_holds_under_every_durability(rig, durability):
     assert pending(rig.snapshot) == [second]
     rig.send(second.reject(), durability=durability)
     assert rig.ran == [("look", "q"), ("send", "a")]
+
+
+def test_a_pause_saved_by_a_newer_release_is_refused(quick_rig, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr("langgraph_approval.gate.journal.VERSION", 2)
+        [request] = quick_rig.make(SEND).say()
+    with pytest.raises(SetupError, match="Upgrade langgraph-approval"):
+        quick_rig.send(request.approve())
+    assert quick_rig.ran == []

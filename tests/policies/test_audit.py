@@ -3,20 +3,23 @@
 import csv
 import io
 import json
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from blockbuster import blockbuster_ctx
 from langchain_core.tools import ToolException, tool
 from pydantic import SecretStr
 
-from langgraph_approval import Event, Gate, Ledger, LedgerError, Policy, Rule
+from langgraph_approval import Event, Gate, Inbox, Ledger, LedgerError, Policy, Rule, pending
 from langgraph_approval.ledger.schema import metadata
 from langgraph_approval.testing import call
 from tests.policies.conftest import BOB, PAY, payments
 from tests.postgres import free_port
+from tests.rig import Rig
 
 SEND = call("send", to="a")
 
@@ -196,3 +199,23 @@ def test_a_ledger_that_cannot_be_reached_fails_at_once_without_its_password(tmp_
         with pytest.raises(LedgerError, match="URL") as error:
             Ledger(url)
         assert "hunter2" not in str(error.value)
+
+
+def test_an_async_run_never_blocks_its_event_loop(ledger_url, tmp_path):
+    def on_disk(call):
+        return tmp_path.resolve().exists()
+
+    async def run(rig, inbox):
+        requests = pending(await rig.agent.ainvoke({"messages": [("user", "Go.")]}, rig.config))
+        await rig.agent.ainvoke(requests[1].approve(remember="tool"), rig.config)
+        await inbox.asweep()
+        return await inbox.aapprove((await inbox.apending())[0].id, by=BOB)
+
+    with Ledger(ledger_url) as ledger, closing(Rig("node", is_async=True)) as rig:
+        gate = Gate(
+            tools={"look": Rule("ask", allow_if=on_disk)}, policies=[payments()], ledger=ledger, on_event=on_disk
+        )
+        inbox = Inbox(ledger, rig.make([[PAY, SEND, call("look", query="q")], SEND], gate).agent)
+        with blockbuster_ctx():
+            assert rig.wait(run(rig, inbox)).error is None
+    assert sorted(name for name, _ in rig.ran) == ["look", "pay", "send", "send"]
