@@ -1,10 +1,12 @@
 """What the gate adds to a model turn, beside stock: CPU, checkpoints, bytes and import time."""
 
 import asyncio
+import compileall
 import statistics
 import subprocess
 import sys
 
+import langgraph_approval
 from benchmarks.turns import BASELINES, Load, measure, runner, table
 from tests.postgres import running_postgres
 
@@ -51,6 +53,7 @@ async def storage():
 
 
 def imports():
+    compileall.compile_dir(langgraph_approval.__path__[0], quiet=1)  # As an install does.
     program = (
         "import time; from langchain.agents import create_agent; start = time.perf_counter(); "
         "from langgraph_approval import *; print((time.perf_counter() - start) * 1000)"

@@ -13,7 +13,7 @@ def check_input(task: Task | None) -> None:
         return
     if isinstance(given, Request) or (isinstance(given, list | tuple) and given and isinstance(given[0], Command)):
         raise SetupError(
-            "That input is not an answer, so it began a new turn. Pass request.approve(), or resume(*answers) for several."
+            "That input is no answer, so it began a new turn. Pass request.approve(), or resume(*answers) for several."
         )
     if task.answers and task.is_root and task.thread_is_new:
         raise SetupError(

@@ -82,7 +82,7 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(_listed, json_schema_input_t
 class Settings(BaseModel):
     """Frozen options, of which a misspelt one is an error with a suggestion."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
