@@ -1,6 +1,7 @@
 """Opening a case: which gates a call must pass, and whether it shares its task with other calls."""
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any
 
 from langchain_core.messages import ToolCall
@@ -46,7 +47,7 @@ def seat(case: Case, arrives: Callable[[BaseTool], bool] | None, state: Any = No
     if node and in_node and len(calls) == 1:
         return
     info, memo = task.runtime.execution_info, task.step_memo
-    key = (task.ns, info and info.node_attempt, *(each["id"] for each in calls))
+    key = (task.ns, info and info.node_attempt, *map(itemgetter("id"), calls))
     if key not in memo:
         expected = {name for name, tool in node.tools_by_name.items() if arrives(tool)} if node and arrives else None
         parallel = in_node and case.config.get("max_concurrency") != 1

@@ -63,11 +63,11 @@ def live(case: Case) -> Steps[Any]:
 def _done(case: Case, result: Any) -> Record | None:
     """The record that spares a finished call from running again when a sibling makes their task restart."""
     record = case.record
-    if record is None and case.watched and not case.call["id"]:
+    if record:
+        return None if record.stage == "done" else replace(record, stage="done", result=result, ran=True)
+    if case.watched and not case.call["id"]:
         return None  # A tool's own helper: its caller could not be handed a saved result.
-    if record and record.stage == "done":
-        return None
-    return replace(record or case.new_record(stage="done"), stage="done", result=result, ran=True)
+    return case.new_record(stage="done", result=result, ran=True)
 
 
 def _live(case: Case) -> Steps[Any]:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall
@@ -22,6 +23,7 @@ from langgraph_approval.gate.private import Task
 from langgraph_approval.gate.steps import Steps, until
 from langgraph_approval.rules.arguments import digest
 
+_ID_AND_NAME = itemgetter("id", "name")
 _NO_SHOW = 1.0
 """Seconds of quiet after which a call that has not reached the gate is taken to have been handled elsewhere."""
 _STALL = 0.1
@@ -45,13 +47,13 @@ class Turn:
         self, task: Task, calls: Sequence[ToolCall], expected: Collection[str] | None, *, parallel: bool
     ) -> None:
         """`expected` names the tools whose calls will reach the gate, if not all of them will."""
-        self._calls = calls
         self._seats = [Seat(f"{i}:{call['name']}:{call['id']}", i) for i, call in enumerate(calls)]
-        self._elsewhere = {
-            s
-            for s, call in zip(self._seats, calls, strict=True)
-            if expected is not None and call["name"] not in expected
-        }
+        self._listed: dict[tuple[str | None, str], list[tuple[Seat, ToolCall]]] = {}
+        self._elsewhere: set[Seat] = set()
+        for seat, call in zip(self._seats, calls, strict=True):
+            self._listed.setdefault(_ID_AND_NAME(call), []).append((seat, call))
+            if expected is not None and call["name"] not in expected:
+                self._elsewhere.add(seat)
         self._parallel = parallel
         self._all_wait = task.is_async
         self._lock = threading.Lock()
@@ -71,11 +73,8 @@ class Turn:
     def sit(self, call: ToolCall) -> Seat:
         """Ids can be empty or repeated, and arguments rewritten, so the closest free seat is taken."""
         with self._lock:
-            free = [
-                (seat, listed)
-                for seat, listed in zip(self._seats, self._calls, strict=False)
-                if (listed["id"], listed["name"]) == (call["id"], call["name"]) and seat.state in ("expected", "failed")
-            ]
+            listed = self._listed.get(_ID_AND_NAME(call), ())
+            free = [each for each in listed if each[0].state in ("expected", "failed")]
             if len(free) > 1:
                 free = [each for each in free if digest(each[1]["args"]) == digest(call["args"])] or free
             if free:
@@ -91,10 +90,12 @@ class Turn:
     def keep(self, task: Task, record: Record) -> Steps[None]:
         """Save the record if the task turns out not to finish. If it does, its own writes make the record needless."""
         self._unsaved.append(record)
-        # While a sibling still works, a crash or a second resume would find an approved call with no outcome.
-        last = self.alone and sum(seat.state in ("expected", "busy") for seat in self._seats) < 2
-        if self._hurried or (record.round != journal.UNASKED and not last):
+        if self._hurried or (record.round != journal.UNASKED and not self._is_last()):
             yield from self._save(task)
+
+    def _is_last(self) -> bool:
+        """While a sibling still works, a crash or a second resume would find an approved call with no outcome."""
+        return self.alone and sum(seat.state in ("expected", "busy") for seat in self._seats) < 2
 
     def finish(self, seat: Seat) -> None:
         seat.state, self._quiet = "finished", 0.0
@@ -172,7 +173,7 @@ def locate(task: Task, call: ToolCall, state: Any = None) -> tuple[str | None, A
     """The state key and the message that a call came from."""
     for key, messages in _message_lists(task, state):
         message = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
-        if message and any((each["id"], each["name"]) == (call["id"], call["name"]) for each in message.tool_calls):
+        if message and _ID_AND_NAME(call) in map(_ID_AND_NAME, message.tool_calls):
             return key, message
     return None, None
 
