@@ -31,8 +31,8 @@ def from_tool_node(call: ToolCall, config: RunnableConfig) -> bool:
     return call["id"] is not None and config.get("metadata", {}).get("lc_tool_call_id") == call["id"]
 
 
-def seat(case: Case, arrives: Callable[[BaseTool], bool] | None, state: Any = None) -> None:
-    """Give the call its place in the turn. `arrives` says which tools' calls reach a gate, if not all do."""
+def seat(case: Case, arrives: Callable[[BaseTool], bool], state: Any = None) -> None:
+    """Give the call its place in the turn. `arrives` says which tools' calls reach a gate."""
     task, call = case.task, case.call
     if task is None:
         return
@@ -49,7 +49,7 @@ def seat(case: Case, arrives: Callable[[BaseTool], bool] | None, state: Any = No
     info, memo = task.runtime.execution_info, task.step_memo
     key = (task.ns, info and info.node_attempt, *map(itemgetter("id"), calls))
     if key not in memo:
-        expected = {name for name, tool in node.tools_by_name.items() if arrives(tool)} if node and arrives else None
+        expected = {name for name, tool in node.tools_by_name.items() if arrives(tool)} if node else None
         parallel = in_node and case.config.get("max_concurrency") != 1
         memo.setdefault(key, Turn(task, calls, expected, parallel=parallel))
     case.turn = turn = memo[key]

@@ -1,7 +1,7 @@
 """What the model is told, and how the gate adds to a tool's result."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -72,7 +72,8 @@ def map_result(case: Case, result: Any, change: Callable[[ToolMessage], ToolMess
     return result
 
 
-def messages_in(case: Case, result: Any) -> Iterator[ToolMessage]:
+def message_in(case: Case, result: Any) -> ToolMessage | None:
+    """The call's own message, wherever in the result it sits."""
     found: list[ToolMessage] = []
 
     def collect(message: ToolMessage) -> ToolMessage:
@@ -80,7 +81,7 @@ def messages_in(case: Case, result: Any) -> Iterator[ToolMessage]:
         return message
 
     map_result(case, result, collect)
-    return iter(found)
+    return found[0] if found else None
 
 
 def with_update(result: Any, messages_key: str, update: Mapping[str, Any]) -> Any:

@@ -122,6 +122,10 @@ class Spec:
             return {key: value for key, value in given.items() if key not in self.injected}
         return {next(iter((self.schema or {}).get("properties", ())), "input"): given}
 
+    def injected_args(self, given: Any) -> dict[str, Any]:
+        """The part of a tool's input that `own_args` leaves out."""
+        return {key: given[key] for key in self.injected if isinstance(given, Mapping) and key in given}
+
     def values(self, args: Mapping[str, Any], injected: Callable[[], Mapping[str, Any]] = dict) -> dict[str, Any]:
         """The arguments as the tool will receive them. Raises `ArgumentError` if it would not."""
         check_limits(args)

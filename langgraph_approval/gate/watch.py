@@ -46,7 +46,7 @@ class Watched:
         gates, thread = surroundings((), task, parent)
         self.case = Case(
             call=call,
-            injected=lambda: {key: given[key] for key in spec.injected if key in given},
+            injected=partial(spec.injected_args, given),
             spec=spec,
             gates=gates,
             config=config,
@@ -92,7 +92,7 @@ class Watched:
                 outcome = partial(self._life.throw, error)
 
     def _text(self, result: Any) -> str:
-        found = next(results.messages_in(self.case, result), None)
+        found = results.message_in(self.case, result)
         text = found.text if found else str(result)
         if not (found and found.status == "error"):
             text = f"This call succeeded earlier and was not run again. Its result: {text}"

@@ -38,7 +38,7 @@ def case_for(gate: GateCore, request: ToolCallRequest, handler: Handler, message
         if args is own:
             return calling(handler, request)
         # Middleware further out may have filled in injected arguments, which an edit does not see.
-        injected = {key: value for key, value in call["args"].items() if key in spec.injected}
+        injected = spec.injected_args(call["args"])
         return calling(handler, request.override(tool_call={**call, "args": args | injected}))
 
     return Case(

@@ -81,7 +81,7 @@ class GatedTool(BaseTool):
         in_node = config is not None and from_tool_node(call, config)
         own_config = config if config is not None and in_node else ensure_config(config)
 
-        injected = {key: all_args[key] for key in spec.injected if isinstance(all_args, dict) and key in all_args}
+        injected = spec.injected_args(all_args)
 
         def execute(args: dict[str, Any]) -> Step:
             sent = given if args is call["args"] else {**given, "args": args | injected} if is_call else args | injected
